@@ -1,0 +1,38 @@
+import type { Answer, Question } from './question.js';
+import type { ToolResult } from './result.js';
+import type { Outcome } from './states.js';
+
+/** Why the store tells an attempt to stop: the task has ended, or is another worker's now. */
+export type Stop = Outcome | 'lock_lost';
+
+export interface Progress {
+  done: number;
+  total?: number;
+  /** Units a second. */
+  rate?: number;
+  unit?: 'bytes';
+  message?: string;
+}
+
+/** Where an attempt writes while it runs. Arguments and replies are plain JSON. */
+export interface Journal {
+  progress(progress: Progress): Promise<Stop | undefined>;
+  /** The value is stored unless the reply is `lock_lost`. */
+  remember(slot: string, value: unknown): Promise<Stop | undefined>;
+  /** Opens those that are new, and returns the answers that there are. */
+  ask(questions: Question[]): Promise<Stop | [slot: string, Answer][]>;
+}
+
+/** How an attempt ended. A `final` ending becomes the task's outcome, if it has none yet. */
+export type Ending =
+  | {
+      kind: 'succeeded' | 'tool_error';
+      final: true;
+      result: ToolResult;
+      /** The size of the result's JSON. */
+      bytes: number;
+      message?: string;
+    }
+  | { kind: 'failed' | 'interrupted'; final: true; message?: string }
+  | { kind: 'retried' | 'postponed'; final: false; delay: number; message?: string }
+  | { kind: 'parked' | 'handed_off'; final: false };

@@ -1,0 +1,33 @@
+import type { EventEmitter } from 'node:events';
+import type { RefusalReason } from './faults.js';
+import type { AttemptEnding, ClientPath, Outcome } from './states.js';
+
+interface AboutTask {
+  taskId: string;
+  owner: string;
+  tool: string;
+}
+
+/** What happens in one process, for the audit log and the metrics. Durations are milliseconds. */
+export interface EventMap {
+  /** `method` is one that Longhaul knows, or `unknown`: never the client's own text. */
+  request: [{ method: string; duration: number }];
+  rejected: [{ reason: RefusalReason }];
+  created: [AboutTask & { path: ClientPath }];
+  answered: [AboutTask & { questions: number }];
+  cancelled: [AboutTask & { by: 'owner' | 'operator' }];
+  /** Emitted by the one process whose write ended the task. */
+  ended: [AboutTask & { outcome: Outcome; duration: number }];
+  attemptStarted: [AboutTask & { pool: string; queueWait: number }];
+  attemptEnded: [AboutTask & { ending: AttemptEnding; duration: number }];
+  /** A cancelled tool has stopped, this long after its worker was told. */
+  stopped: [AboutTask & { duration: number }];
+  /** A tool ignored its signal for so long that its slot was given to another task. */
+  abandoned: [AboutTask];
+  /** A cleanup has been given up for good. */
+  cleanupFailed: [AboutTask];
+  /** Notifications that a listener was too slow to be sent. */
+  dropped: [{ count: number }];
+}
+
+export type Events = EventEmitter<EventMap>;

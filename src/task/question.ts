@@ -1,0 +1,32 @@
+import { digest } from './id.js';
+import type { JsonObject } from './json.js';
+
+/** What a client must have declared to be asked a question. */
+export type QuestionKind = 'form' | 'url' | 'sampling';
+
+/** Something that a tool asks of its client, in no protocol generation's spelling. */
+export interface Question {
+  /** Unique within its task. */
+  key: string;
+  kind: QuestionKind;
+  /** The `params` of the elicitation or sampling request. */
+  params: JsonObject;
+  /** A model may not answer in a person's place. */
+  human?: boolean;
+}
+
+/** The client's result for a question, or why it gave none. */
+export type Reply = { result: JsonObject } | { refusal: string };
+
+/** A reply as it is stored, tied to the question that it answers. */
+export type Answer = Reply & { fingerprint: string };
+
+/** The name under which a question, and then its answer, is stored. */
+export function questionSlot(key: string): string {
+  return digest('question', key);
+}
+
+/** Tells a question asked again on replay from another one under the same key. */
+export function fingerprint(question: Question): string {
+  return digest(question.kind, JSON.stringify(question.params));
+}

@@ -1,0 +1,92 @@
+import type { AttemptEnding, ClientPath, Outcome, State } from './states.js';
+
+/** The version of what is stored in Redis. A process leaves records of a newer format alone. */
+export const FORMAT = 1;
+
+/** Ciphertext, as `Keyring.seal` writes it. */
+export type Sealed = string;
+
+/**
+ * The truth about a task, as the scripts keep it. Times are Redis's, in milliseconds.
+ * Collections are maps where they can be empty, since Lua cannot tell `[]` from `{}`.
+ */
+export interface TaskRecord {
+  format: number;
+  id: string;
+  owner: string;
+  tool: string;
+  pool: string;
+  path: ClientPath;
+  resumable: boolean;
+  /** Whether the tool has a `cleanup`. */
+  cleanup: boolean;
+  createdAt: number;
+  deadline: number;
+  retention: number;
+
+  state: State;
+  /** Rises each time the task is queued. A job of an older generation is stale. */
+  generation: number;
+  /** Rises, with `updatedAt`, on each change that a client can see. */
+  version: number;
+  updatedAt: number;
+  /** Rises on each published change, visible or not, so that listeners can order them. */
+  revision: number;
+
+  /** How many times the tool has been started. */
+  attempt: number;
+  /** Throws and worker deaths since the last new step or checkpoint. */
+  failures: number;
+  deaths: number;
+  history?: PastAttempt[];
+
+  /** The round of its pool in which a queued or held task is due. */
+  turn?: number;
+  readyAt?: number;
+  lock?: Lock;
+  delay?: Delay;
+  progress?: StoredProgress;
+  /** The open questions, by slot. */
+  questions?: Record<string, { order: number; sealed: Sealed; hosted?: Record<string, Sealed> }>;
+  /** The 2025 sessions that follow the task, with the time at which each began to. */
+  sessions?: Record<string, number>;
+  /** The creating session and its progress token. */
+  progressToken?: Sealed;
+
+  outcome?: Outcome;
+  endedAt?: number;
+  /** Why it ended as it did, where the outcome alone does not say. */
+  reason?: Sealed;
+}
+
+export interface Lock {
+  token: string;
+  worker: string;
+  duration: number;
+  since: number;
+}
+
+export interface Delay {
+  until: number;
+  cause: 'retried' | 'postponed' | 'no_tool' | 'no_key';
+  message?: Sealed;
+}
+
+export interface PastAttempt {
+  worker: string;
+  startedAt: number;
+  endedAt: number;
+  ending: AttemptEnding;
+}
+
+export interface StoredProgress {
+  done: number;
+  total?: number;
+  /** Units a second. */
+  rate?: number;
+  unit?: 'bytes';
+  message?: Sealed;
+  /** The highest `done` so far, and when it was reached: `done` falls if work starts again. */
+  peak: number;
+  peakAt: number;
+}

@@ -1,0 +1,36 @@
+import type { JsonObject } from './json.js';
+
+/** An MCP `CallToolResult`. */
+export interface ToolResult {
+  content: { type: string; [field: string]: unknown }[];
+  structuredContent?: JsonObject;
+  isError?: boolean;
+  _meta?: JsonObject;
+}
+
+/** What a tool error tells a model. */
+export interface Diagnostics {
+  /** A stable word for the kind of failure, such as `not_found`. */
+  kind: string;
+  /** `unknown` if the effect may have happened all the same. */
+  outcome: 'failed' | 'unknown';
+  message: string;
+  nextStep: string;
+}
+
+const MAX_REASON_LENGTH = 1000;
+
+export function structuredResult(value: JsonObject, text = JSON.stringify(value)): ToolResult {
+  return { content: [{ type: 'text', text }], structuredContent: value };
+}
+
+export function errorResult(diagnostics: Diagnostics): ToolResult {
+  const text = `${diagnostics.message}\n${diagnostics.nextStep}`;
+  return { ...structuredResult({ diagnostics }, text), isError: true };
+}
+
+/** A tool error's text, short enough for a status message. */
+export function reasonOf(result: ToolResult): string {
+  const text = result.content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
+  return text.join(' ').replaceAll('\n', ' ').slice(0, MAX_REASON_LENGTH).toWellFormed();
+}

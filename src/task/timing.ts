@@ -1,0 +1,35 @@
+import type { TaskRecord } from './record.js';
+
+const SECOND = 1000;
+const DAY = 86_400_000;
+
+export const DEFAULT_TIMEOUT = DAY;
+export const DEFAULT_RETENTION = DAY;
+export const MIN_RETENTION = SECOND;
+/** The longest timeout, retention or postponement. */
+export const MAX_SPAN = 365 * DAY;
+
+export const DEFAULT_MAX_ATTEMPTS = 5;
+/** Worker deaths in a row, with no new step or checkpoint, that end a resumable task. */
+export const MAX_DEATHS = 5;
+export const MAX_CLEANUP_ATTEMPTS = 5;
+/** How long after its end a task waits for a worker to run its cleanup. */
+export const CLEANUP_PATIENCE = 7 * DAY;
+
+/**
+ * The TTL to advertise, counted from creation. A live task promises the longest that it could
+ * exist, because some hosts give up at the first TTL that they saw.
+ */
+export function timeToLive(task: TaskRecord): number {
+  return (task.endedAt ?? task.deadline) - task.createdAt + task.retention;
+}
+
+/** A second for a young task, rising by a second each half minute, to five. */
+export function pollInterval(age: number): number {
+  return SECOND * Math.min(5, 1 + Math.floor(Math.max(age, 0) / (30 * SECOND)));
+}
+
+/** The wait after `failures` throws in a row: doubling from 1 s to 5 min, plus up to a quarter. */
+export function backoff(failures: number, random: number = Math.random()): number {
+  return Math.round(Math.min(SECOND * 2 ** (failures - 1), 300 * SECOND) * (1 + random / 4));
+}
