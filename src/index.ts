@@ -1,0 +1,10 @@
+export { defineTool, type Tool, type ToolDefinition } from './tool/define-tool.js';
+export { RetryLater, ToolError } from './tool/errors.js';
+export { rawResult } from './tool/raw-result.js';
+
+export type { ToolResult } from './task/result.js';
+export type { Outcome } from './task/states.js';
+export type { Checkpoint, CleanupContext, PrepareContext, ToolContext } from './tool/context.js';
+export type { AbortReason, ToolErrorOptions } from './tool/errors.js';
+export type { Files } from './tool/files.js';
+export type { RawResult } from './tool/raw-result.js';

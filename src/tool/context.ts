@@ -1,0 +1,119 @@
+import type { JsonObject } from '../task/json.js';
+import type { Outcome } from '../task/states.js';
+import type { AbortReason } from './errors.js';
+import type { Files } from './files.js';
+import type { Schema } from './schema.js';
+
+type LogMethod = ((fields: object, message?: string) => void) & ((message: string) => void);
+
+/** The part of a pino logger that tools use. Each line carries the task's id. */
+export type ToolLog = Record<'debug' | 'info' | 'warn' | 'error', LogMethod>;
+
+/** What a value is after a round trip through JSON: a `Date` has become a string. */
+export type Stored<T> = unknown extends T
+  ? T
+  : T extends { toJSON(): infer Json }
+    ? Json
+    : T extends string | number | boolean | null | undefined | void
+      ? T
+      : T extends bigint | symbol | Map<unknown, unknown> | Set<unknown> | CallableFunction
+        ? never
+        : { [Key in keyof T]: Stored<T[Key]> };
+
+export interface Checkpoint<T> {
+  /** The last value saved by this attempt or an earlier one. */
+  readonly value: T | undefined;
+  /** Durable once it resolves. It still works after `signal` has fired, unless the lock is lost. */
+  save(value: T): Promise<void>;
+}
+
+interface AnyQuestion {
+  message: string;
+  /** Only a person may answer: `answer_task` refuses it. */
+  human?: boolean;
+}
+
+/** A form of flat fields: a zod object, or the JSON Schema of one. */
+export interface FormQuestion<T> extends AnyQuestion {
+  schema: Schema<unknown, T> | { type: 'object'; properties: JsonObject; required?: string[] };
+}
+
+/** Sends the user to a page, for what must not pass through the client, such as a sign-in. */
+export interface UrlQuestion extends AnyQuestion {
+  url: string;
+}
+
+export type FormAnswer<T> = { action: 'accept'; content: T } | { action: 'decline' | 'cancel' };
+export type UrlAnswer = { action: 'accept' | 'decline' | 'cancel' };
+
+/**
+ * Asks the user. `key` names the question within the task: on replay the stored answer is
+ * returned. Questions started together, as in `Promise.all`, are asked together.
+ */
+export interface Ask {
+  <T = JsonObject>(key: string, question: FormQuestion<T>): Promise<FormAnswer<T>>;
+  (key: string, question: UrlQuestion): Promise<UrlAnswer>;
+}
+
+type SampleContent = { type: string; text?: string; [field: string]: unknown };
+
+/** The `params` of MCP's `sampling/createMessage`. */
+export interface SampleRequest {
+  messages: { role: 'user' | 'assistant'; content: SampleContent | SampleContent[] }[];
+  maxTokens: number;
+  systemPrompt?: string;
+  [field: string]: unknown;
+}
+
+export interface SampleResult {
+  role: 'user' | 'assistant';
+  content: SampleContent | SampleContent[];
+  model: string;
+  stopReason?: string;
+}
+
+export interface ProgressDetail {
+  message?: string;
+  /** Shows the numbers as sizes. */
+  unit?: 'bytes';
+}
+
+interface TaskContext {
+  readonly taskId: string;
+  readonly owner: string;
+  readonly log: ToolLog;
+  readonly files: Files;
+  /** Fires when the work should stop. `signal.reason.kind` says why. */
+  readonly signal: Omit<AbortSignal, 'reason'> & { readonly reason: AbortReason };
+  /** A value that the tool saves as it goes, and finds again after a crash. */
+  checkpoint<T>(key: string, schema: Schema<unknown, T>): Checkpoint<T>;
+}
+
+export interface ToolContext<Prepared = undefined> extends TaskContext {
+  /** How many times `run` has been started for this task, this time included. */
+  readonly attempt: number;
+  /** What `prepare` returned. */
+  readonly prepared: Prepared;
+  /** Cheap enough to call for every chunk: it is throttled, and the last call is never lost. */
+  progress(done: number, total?: number, detail?: string | ProgressDetail): void;
+  /**
+   * Runs `work` and stores its result; on replay the stored result is returned instead.
+   * A crash between the work and the write repeats the work, so make it safe to repeat.
+   */
+  step<T>(key: string, work: () => T | Promise<T>): Promise<Stored<T>>;
+  readonly ask: Ask;
+  /** Asks the client's model. Throws a `ToolError` if the client cannot, or will not. */
+  sample(key: string, request: SampleRequest): Promise<SampleResult>;
+}
+
+export interface CleanupContext<Prepared = undefined> extends TaskContext {
+  readonly outcome: Outcome;
+  readonly prepared: Prepared;
+}
+
+export interface PrepareContext {
+  readonly owner: string;
+  readonly log: ToolLog;
+  /** `prepare` runs again from the top after each answer, so it should only read. */
+  readonly ask: Ask;
+}

@@ -1,0 +1,145 @@
+import { z } from 'zod';
+import { SetupError } from '../task/faults.js';
+import type { JsonObject } from '../task/json.js';
+import { type Duration, parseDuration } from '../task/quantity.js';
+import { didYouMean } from '../task/suggestion.js';
+import * as timing from '../task/timing.js';
+import type { CleanupContext, PrepareContext, Stored, ToolContext } from './context.js';
+import type { RawResult } from './raw-result.js';
+import { checkNow, type InputOf, isSchema, type OutputOf, type Schema } from './schema.js';
+
+export const POOL_NAME = /^[A-Za-z0-9][\w-]{0,63}$/;
+
+type Returned<Output> = Output extends Schema ? InputOf<Output> | RawResult : unknown;
+
+interface Description<Input extends Schema, Output extends Schema | undefined, Prepared> {
+  name: string;
+  title?: string;
+  description: string;
+  /** An object schema. Leave it out for a tool without arguments. */
+  inputSchema?: Input;
+  outputSchema?: Output;
+  /** MCP's hints, such as `readOnlyHint`. */
+  annotations?: JsonObject;
+  /** OAuth scopes that a caller must have, all of them. */
+  scopes?: string[];
+  /** The pool of workers that runs it. Default `default`. */
+  pool?: string;
+  /** Whether a client may, must or must not call it as an MCP task. Default `optional`. */
+  taskSupport?: 'optional' | 'required' | 'forbidden';
+  /** Counted from creation; ends the task wherever it is. Default 24 hours. */
+  timeout?: Duration;
+  /** How long the result is kept after the end. Default 24 hours. */
+  retention?: Duration;
+  /** How many of its tasks may run at once, over all workers. Default no limit. */
+  maxRunning?: number;
+  /** Runs on the front end before the task exists. What it returns is `ctx.prepared`. */
+  prepare?(input: OutputOf<Input>, ctx: PrepareContext): Prepared | Promise<Prepared>;
+  run(
+    input: OutputOf<Input>,
+    ctx: ToolContext<Stored<Prepared>>,
+  ): NoInfer<Returned<Output> | Promise<Returned<Output>>>;
+  /** Runs after any ending of a task that has started, and is retried if it throws. */
+  cleanup?(input: OutputOf<Input>, ctx: CleanupContext<Stored<Prepared>>): unknown;
+}
+
+type Repetition =
+  | {
+      /** `run` may be started again from the top: after a crash, a deploy, a throw or a question. */
+      resumable: true;
+      /** Throws in a row, with no new step or checkpoint, that fail the task. Default 5. */
+      retry?: { maxAttempts: number };
+    }
+  | { resumable?: false; retry?: never };
+
+export type ToolDefinition<
+  Input extends Schema = Schema,
+  Output extends Schema | undefined = undefined,
+  Prepared = undefined,
+> = Description<Input, Output, Prepared> & Repetition;
+
+/** A checked definition with its defaults filled in. Durations are milliseconds. */
+export interface Tool<Input = unknown, Output = unknown> {
+  readonly name: string;
+  readonly title?: string;
+  readonly description: string;
+  readonly inputSchema: Schema<Input, unknown>;
+  readonly outputSchema?: Schema<unknown, Output>;
+  readonly annotations?: JsonObject;
+  readonly scopes: readonly string[];
+  readonly pool: string;
+  readonly taskSupport: 'optional' | 'required' | 'forbidden';
+  readonly timeout: number;
+  readonly retention: number;
+  readonly maxRunning?: number;
+  readonly resumable: boolean;
+  readonly retry: { readonly maxAttempts: number };
+  prepare?(input: unknown, ctx: PrepareContext): unknown;
+  run(input: unknown, ctx: ToolContext<unknown>): unknown;
+  cleanup?(input: unknown, ctx: CleanupContext<unknown>): unknown;
+}
+
+const MARK = Symbol.for('longhaul.Tool');
+
+const callback = z.custom((value) => typeof value === 'function', 'expected a function');
+const schema = z.custom(isSchema, 'expected a zod 4 schema, such as z.object({})');
+
+function span(min: number): z.ZodType<number> {
+  return z.union([z.string(), z.number()]).transform((value, ctx) => {
+    try {
+      const ms = parseDuration(value);
+      if (ms >= min && ms <= timing.MAX_SPAN) return ms;
+      ctx.addIssue(`must be between ${min}ms and 365d`);
+    } catch (error) {
+      ctx.addIssue((error as RangeError).message);
+    }
+    return z.NEVER;
+  });
+}
+
+const DEFINITION = z.object({
+  name: z.string().regex(/^[\w.-]{1,128}$/, 'use 1 to 128 letters, digits, "_", "-" or "."'),
+  title: z.string().optional(),
+  description: z.string(),
+  inputSchema: schema.default(z.object({})),
+  outputSchema: schema.optional(),
+  annotations: z.record(z.string(), z.unknown()).optional(),
+  scopes: z.array(z.string().regex(/^[!#-[\]-~]+$/, 'not an OAuth scope')).default([]),
+  pool: z.string().regex(POOL_NAME, 'use 1 to 64 letters, digits, "_" or "-"').default('default'),
+  taskSupport: z.enum(['optional', 'required', 'forbidden']).default('optional'),
+  timeout: span(1).default(timing.DEFAULT_TIMEOUT),
+  retention: span(timing.MIN_RETENTION).default(timing.DEFAULT_RETENTION),
+  maxRunning: z.int().positive().optional(),
+  resumable: z.boolean().default(false),
+  retry: z
+    .strictObject({ maxAttempts: z.int().positive() })
+    .default({ maxAttempts: timing.DEFAULT_MAX_ATTEMPTS }),
+  prepare: callback.optional(),
+  run: callback,
+  cleanup: callback.optional(),
+});
+
+/** Defines a tool whose calls run on workers, as durable tasks. Throws if the definition is wrong. */
+export function defineTool<
+  Input extends Schema = Schema<Record<string, never>>,
+  Output extends Schema | undefined = undefined,
+  Prepared = undefined,
+>(
+  definition: ToolDefinition<Input, Output, Prepared>,
+): Tool<InputOf<Input>, Output extends Schema ? OutputOf<Output> : unknown> {
+  const wrong = (problem: string): SetupError =>
+    new SetupError(`The tool ${JSON.stringify(definition.name)} is defined wrongly: ${problem}`);
+  const known = Object.keys(DEFINITION.shape);
+  const stray = Object.keys(definition).find((key) => !known.includes(key));
+  if (stray) throw wrong(`"${stray}" is not an option.${didYouMean(stray, known)}`);
+  if (definition.retry && !definition.resumable) {
+    throw wrong('"retry" runs it again, so it needs "resumable: true".');
+  }
+  const checked = checkNow(DEFINITION, definition);
+  if (!checked.ok) throw wrong(`${checked.problems}.`);
+  return Object.freeze({ ...checked.value, [MARK]: true }) as never;
+}
+
+export function isTool(value: unknown): value is Tool {
+  return typeof value === 'object' && value !== null && MARK in value;
+}

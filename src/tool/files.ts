@@ -1,0 +1,2 @@
+/** The owner's files, as a tool sees them. */
+export interface Files {}

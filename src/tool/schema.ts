@@ -1,0 +1,52 @@
+import type { JsonObject } from '../task/json.js';
+
+interface Issue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+type Verdict<T> = { readonly value: T; readonly issues?: undefined } | { issues: readonly Issue[] };
+
+/** A zod 4 schema, or any other Standard Schema that can describe itself as JSON Schema. */
+export interface Schema<Input = unknown, Output = Input> {
+  readonly '~standard': {
+    readonly validate: (value: unknown) => Verdict<Output> | Promise<Verdict<Output>>;
+    readonly jsonSchema: Record<'input' | 'output', (options: { target: string }) => JsonObject>;
+    readonly types?: { readonly input: Input; readonly output: Output } | undefined;
+  };
+}
+
+export type InputOf<S extends Schema> = NonNullable<S['~standard']['types']>['input'];
+export type OutputOf<S extends Schema> = NonNullable<S['~standard']['types']>['output'];
+
+export type Checked<T> = { ok: true; value: T } | { ok: false; problems: string };
+
+const MAX_PROBLEMS = 10;
+
+export function isSchema(value: unknown): value is Schema {
+  return (value as Partial<Schema> | undefined)?.['~standard']?.jsonSchema !== undefined;
+}
+
+export function toJsonSchema(schema: Schema, side: 'input' | 'output'): JsonObject {
+  return schema['~standard'].jsonSchema[side]({ target: 'draft-2020-12' });
+}
+
+export async function check<T>(schema: Schema<unknown, T>, value: unknown): Promise<Checked<T>> {
+  return summarise(await schema['~standard'].validate(value));
+}
+
+/** For values that are needed at once. Throws if the schema has asynchronous refinements. */
+export function checkNow<T>(schema: Schema<unknown, T>, value: unknown): Checked<T> {
+  const verdict = schema['~standard'].validate(value);
+  if (verdict instanceof Promise) throw new TypeError('This schema must not be asynchronous.');
+  return summarise(verdict);
+}
+
+function summarise<T>(verdict: Verdict<T>): Checked<T> {
+  if (!verdict.issues) return { ok: true, value: verdict.value };
+  const problems = verdict.issues.slice(0, MAX_PROBLEMS).map(({ path = [], message }) => {
+    const field = path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.');
+    return field ? `${field}: ${message}` : message;
+  });
+  return { ok: false, problems: problems.join('; ') };
+}
