@@ -1,0 +1,65 @@
+import { Queue } from 'bullmq';
+import type { Connection } from '../store/connection.js';
+import type { Job } from '../store/database.js';
+import type { Repair } from '../store/upkeep-store.js';
+import { type JobData, jobId, queuePrefix } from './job.js';
+
+/** The producing side of every pool's BullMQ queue. */
+export class Queues {
+  readonly #queues = new Map<string, Queue<JobData>>();
+
+  /** `connection` must be a prompt one: with Redis away, `add` would otherwise hang. */
+  constructor(
+    private readonly connection: Connection,
+    private readonly namespace: string,
+  ) {}
+
+  async add(job: Job): Promise<void> {
+    const { taskId, generation, priority } = job;
+    await this.#queue(job.pool).add(
+      job.tool,
+      { taskId, generation },
+      { jobId: jobId(job), priority, removeOnComplete: true, removeOnFail: true },
+    );
+  }
+
+  /** Only tidies: a job that outlives its task is dropped by the worker that takes it. */
+  async remove(job: Job): Promise<void> {
+    await this.#queue(job.pool).remove(jobId(job));
+  }
+
+  /** Makes the queue hold this job at this priority. Returns what was wrong, if anything. */
+  async ensure(job: Job): Promise<Repair | undefined> {
+    const found = await this.#queue(job.pool).getJob(jobId(job));
+    if (!found) {
+      await this.add(job);
+      return 'job_missing';
+    }
+    if (found.priority <= job.priority) return undefined;
+    await found.changePriority({ priority: job.priority });
+    return 'job_reordered';
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.#queues.values()].map((queue) => queue.close()));
+  }
+
+  #queue(pool: string): Queue<JobData> {
+    let queue = this.#queues.get(pool);
+    if (!queue) {
+      queue = new Queue<JobData>(pool, {
+        connection: this.connection,
+        prefix: queuePrefix(this.namespace, pool),
+        // Each of these would be sent once, and a failure then would spoil the queue for good.
+        skipVersionCheck: true,
+        skipMetasUpdate: true,
+        skipWaitingForReady: true,
+      });
+      this.#queues.set(
+        pool,
+        queue.on('error', () => {}),
+      );
+    }
+    return queue;
+  }
+}

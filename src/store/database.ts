@@ -1,0 +1,98 @@
+import type { EventMap } from '../task/events.js';
+import { messageOf, Unavailable } from '../task/faults.js';
+import { type Connection, serverOf } from './connection.js';
+import { assemble } from './lua.js';
+
+/** The job that a queued task should have. */
+export interface Job {
+  taskId: string;
+  generation: number;
+  tool: string;
+  pool: string;
+  priority: number;
+}
+
+/** What a script asks its caller to do once it has committed. */
+export type Effect =
+  | ({ kind: 'enqueue' | 'dequeue' } & Job)
+  | ({ kind: 'ended' } & EventMap['ended'][0])
+  | ({ kind: 'cleanupFailed' } & EventMap['cleanupFailed'][0]);
+
+/** An array from a script. Lua writes an empty one as `{}`. */
+export type LuaList<T> = T[] | Record<string, never>;
+
+export function listOf<T>(list: LuaList<T> | undefined): T[] {
+  return Array.isArray(list) ? list : [];
+}
+
+/** Redis did not answer. If the command had been sent, it may have been carried out. */
+export class RedisUnavailable extends Unavailable {
+  constructor(
+    readonly sent: boolean,
+    cause: unknown,
+  ) {
+    super('Redis is unavailable. Try again shortly.', { cause });
+  }
+}
+
+type ScriptCommand = (prefix: string, args: string) => Promise<string>;
+
+const REPLICA_TIMEOUT = 2000;
+const PASSING_REPLY =
+  /^(LOADING|READONLY|CLUSTERDOWN|MASTERDOWN|TRYAGAIN|BUSY|OOM|MISCONF|NOREPLICAS)\b/;
+
+/** One namespace of one Redis: its keys and its scripts. */
+export class Database {
+  readonly #prefix: string;
+
+  constructor(
+    readonly connection: Connection,
+    namespace: string,
+    private readonly onEffect: (effect: Effect) => void,
+  ) {
+    this.#prefix = `{${namespace}}:`;
+  }
+
+  /** The same name as `key()` gives in a script. Pub/sub channels are named this way too. */
+  key(name: string, suffix?: string): string {
+    return suffix === undefined ? this.#prefix + name : `${this.#prefix}${name}:${suffix}`;
+  }
+
+  /** Runs `lua/<script>.lua` and carries out its effects. `args` must hold no `null`. */
+  async run<Reply>(script: string, args: object): Promise<Reply> {
+    const command = this.#commandFor(script);
+    const json = await this.ask(() => command(this.#prefix, JSON.stringify(args)));
+    const { reply, effects = [] } = JSON.parse(json) as { reply: Reply; effects?: Effect[] };
+    for (const effect of effects) this.onEffect(effect);
+    return reply;
+  }
+
+  /** Sends plain commands. An outage becomes `RedisUnavailable`; any other error is a bug. */
+  async ask<T>(send: (redis: Connection) => Promise<T>): Promise<T> {
+    const connected = this.connection.status === 'ready';
+    try {
+      return await send(this.connection);
+    } catch (error) {
+      const answered = error instanceof Error && error.name === 'ReplyError';
+      if (answered && !PASSING_REPLY.test(messageOf(error))) throw error;
+      throw new RedisUnavailable(connected && !answered, error);
+    }
+  }
+
+  /** Whether this many replicas have, within a short wait, all that this connection has written. */
+  async replicated(replicas: number): Promise<boolean> {
+    return this.ask(async (redis) => {
+      const server = await serverOf(redis, this.#prefix);
+      return (await server.wait(replicas, REPLICA_TIMEOUT)) >= replicas;
+    });
+  }
+
+  #commandFor(script: string): ScriptCommand {
+    const name = `longhaul-${script}`;
+    const commands = this.connection as unknown as Record<string, ScriptCommand | undefined>;
+    if (!commands[name]) {
+      this.connection.defineCommand(name, { numberOfKeys: 1, lua: assemble(script) });
+    }
+    return commands[name]!.bind(this.connection);
+  }
+}

@@ -1,0 +1,47 @@
+import { readFileSync } from 'node:fs';
+import { FORMAT } from '../task/record.js';
+import { TRANSITIONS } from '../task/states.js';
+import { CLEANUP_PATIENCE, MAX_CLEANUP_ATTEMPTS, MAX_DEATHS } from '../task/timing.js';
+
+const CONSTANTS = { FORMAT, TRANSITIONS, CLEANUP_PATIENCE, MAX_CLEANUP_ATTEMPTS, MAX_DEATHS };
+const INCLUDE = /^-- include ([\w-]+)\r?$/gm;
+
+/** Scripts that admit new work. All others run at `maxmemory` too, so that tasks can finish. */
+const ADMITTING = new Set(['create', 'open-session']);
+
+/**
+ * The whole source of `lua/<name>.lua`: the constants that it uses, each part of `lua/shared`
+ * that it includes, and its own body. The script replies with the JSON of what the body returns
+ * and of its effects.
+ */
+export function assemble(name: string): string {
+  const parts = new Map<string, string>();
+  const gather = (source: string): string => {
+    for (const [, part = ''] of source.matchAll(INCLUDE)) {
+      if (!parts.has(part)) parts.set(part, gather(read(`shared/${part}`)));
+    }
+    return source;
+  };
+  const body = gather(read(name));
+  const code = [...parts.values(), `local function main()\n${body}\nend`].join('\n');
+  const constants = Object.entries(CONSTANTS)
+    .filter(([constant]) => code.includes(constant))
+    .map(([constant, value]) => `local ${constant} = ${literal(value)}`);
+  return [
+    ADMITTING.has(name) ? '#!lua' : '#!lua flags=allow-oom',
+    ...constants,
+    code,
+    'local reply = main()',
+    'return cjson.encode({ reply = reply, effects = effects[1] and effects })',
+  ].join('\n');
+}
+
+function read(name: string): string {
+  return readFileSync(new URL(`lua/${name}.lua`, import.meta.url), 'utf8');
+}
+
+function literal(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  const fields = Object.entries(value).map(([field, item]) => `${field} = ${literal(item)}`);
+  return `{ ${fields.join(', ')} }`;
+}

@@ -1,0 +1,18 @@
+-- Ends an attempt at a cleanup: it worked, it threw, or its worker is leaving.
+-- include lifecycle
+local task = load_locked(args.fence)
+if not task then return end
+
+if args.ending == 'succeeded' then
+  count('cleanups', task.tool, 'succeeded')
+  settle(task)
+elseif args.ending == 'handed_off' then
+  requeue(task, true)
+elseif task.failures + 1 >= MAX_CLEANUP_ATTEMPTS then
+  give_up_cleanup(task)
+else
+  count('cleanups', task.tool, 'retried')
+  task.failures = task.failures + 1
+  defer(task, args.delay, 'retried')
+end
+save(task)

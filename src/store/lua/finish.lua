@@ -1,0 +1,54 @@
+-- Ends an attempt. Returns the task's outcome if the worker should now clean up, under the same
+-- lock, or the limit that its result would pass.
+-- include lifecycle
+local task = load_locked(args.fence)
+if not task then return { lost = true } end
+local ending = args.ending
+
+local function store_result()
+  local bytes, stored = args.resultBytes, key('results')
+  if args.budget then
+    if tallied(stored, 'owner:' .. task.owner) + bytes > args.budget.owner then return 'owner' end
+    if tallied(stored, 'all') + bytes > args.budget.all then return 'all' end
+  end
+  tally(stored, 'all', bytes)
+  tally(stored, 'owner:' .. task.owner, bytes)
+  call('HSET', key('task', task.id), 'result', args.result)
+  task.resultBytes = bytes
+end
+
+local function go_on()
+  close_attempt(task, ending)
+  if ending == 'retried' then task.failures = task.failures + 1 end
+  if args.delay then
+    defer(task, args.delay, ending, args.message)
+  elseif ending == 'parked' and task.questions then
+    vacate(task)
+    move(task, 'park')
+  else
+    -- Handed off; or parked, but the answers came while the tool was still unwinding.
+    requeue(task, true)
+  end
+end
+
+uses_key(task, args.keyId)
+-- The deadline holds even if the reconciler has not come round yet.
+if not task.outcome and now >= task.deadline then conclude(task, 'timed_out') end
+
+if not task.outcome and args.final then
+  local over = args.result and store_result()
+  if over then
+    save(task)
+    return { overBudget = over }
+  end
+  task.reason = args.message
+  conclude(task, ending)
+end
+
+if not task.outcome then
+  go_on()
+elseif not task.cleanup or args.leaving then
+  wind_up(task)
+end
+save(task)
+return { outcome = task.outcome, cleanUp = task.state == 'running' }

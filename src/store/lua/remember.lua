@@ -1,0 +1,12 @@
+-- Stores a step's result or a checkpoint. It is accepted after a cancel too, while the lock is
+-- held: the cleanup must learn of whatever the tool made in its last moments.
+-- include record
+local task = load_locked(args.fence)
+if not task then return 'lock_lost' end
+
+call('HSET', key('task', task.id), args.slot, args.value)
+uses_key(task, args.keyId)
+-- A task that gets somewhere is not stuck, however often it has been interrupted.
+if not task.outcome then task.failures, task.deaths = 0, 0 end
+save(task)
+return task.outcome

@@ -1,0 +1,102 @@
+-- Loading, moving and saving a task record. FORMAT, TRANSITIONS and the other constants in
+-- capitals come from src/task.
+-- include base
+
+-- The reconciler looks for a queued task's job after this long, in case its maker died first.
+local ENQUEUE_PATIENCE = 2000
+
+-- Returns the record, or nothing and why: 'missing', or 'unreadable' if corrupt or too new.
+local function load(id)
+  local json = redis.pcall('HGET', key('task', id), 'record')
+  if not json then return nil, 'missing' end
+  local ok, task = pcall(cjson.decode, json)
+  if ok and type(task) == 'table' and task.format == FORMAT then return task end
+  return nil, 'unreadable'
+end
+
+-- To anyone but its owner, a task is missing.
+local function load_owned(id, owner)
+  local task, problem = load(id)
+  if task and circle(task.owner) ~= circle(owner) then return nil, 'missing' end
+  return task, problem
+end
+
+-- The fence: the record, only if this worker still holds the lock on this generation.
+local function load_locked(fence)
+  local task = load(fence.taskId)
+  if task and task.lock and task.lock.token == fence.token and task.generation == fence.generation then
+    return task
+  end
+end
+
+-- What to tell listeners on saving: 'visible' if clients can see the change, else 'quiet'.
+local news = {}
+
+-- Nothing that happens after the ending is news: a cleanup does not show.
+local function changed(task, how)
+  if not task.outcome and news[task] ~= 'visible' then news[task] = how or 'visible' end
+end
+
+local function move(task, event)
+  local state = TRANSITIONS[task.state][event]
+  if not state then error('task ' .. task.id .. ' cannot ' .. event .. ' while ' .. task.state) end
+  task.state = state
+  changed(task)
+end
+
+-- Notes the key that sealed something of this task: it is in use until the task expires.
+local function uses_key(task, id)
+  if not task.keys[id] then
+    task.keys[id] = true
+    tally(key('keys'), id, 1)
+  end
+end
+
+local function final_time(task)
+  return task.outcome and task.endedAt + CLEANUP_PATIENCE or task.deadline
+end
+
+-- Each task that is not done has one timer, for the next thing that could need the reconciler.
+-- A running task's timer is its lock, so any write by its worker renews it.
+local function set_timer(task)
+  local due = final_time(task)
+  if task.state == 'running' then
+    due = math.min(due, now + task.lock.duration)
+  elseif task.state == 'delayed' then
+    due = math.min(due, task.delay['until'])
+  elseif task.state == 'queued' and not task.enqueued then
+    due = math.min(due, now + ENQUEUE_PATIENCE)
+  end
+  call('ZADD', key('timers'), due, task.id)
+end
+
+local function save(task)
+  local told = news[task]
+  news[task] = nil
+  if told then task.revision = task.revision + 1 end
+  if told == 'visible' then
+    task.version = task.version + 1
+    task.updatedAt = math.max(now, task.updatedAt)
+  end
+
+  local json = cjson.encode(task)
+  call('HSET', key('task', task.id), 'record', json)
+  if task.state == 'done' then call('ZREM', key('timers'), task.id) else set_timer(task) end
+  if not told then return end
+
+  -- A resumed stream reads its session's feed from where it stopped. Open questions sort last
+  -- for ever, so that each new stream finds them.
+  local position = (task.questions and not task.outcome) and '+inf' or task.updatedAt
+  for session in pairs(task.sessions or {}) do
+    call('ZADD', key('feed', session), position, task.id)
+  end
+  call('PUBLISH', key('owner', circle(task.owner)), json)
+end
+
+local function tell_worker(task, message)
+  call('PUBLISH', key('worker', task.lock.worker), cjson.encode({ token = task.lock.token, news = message }))
+end
+
+local function about(task)
+  return { taskId = task.id, owner = task.owner, tool = task.tool }
+end

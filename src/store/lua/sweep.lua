@@ -1,0 +1,15 @@
+-- Corrects the tallies and indexes for a batch of tasks that Redis has expired.
+-- include base
+local entries = call('ZRANGE', key('expiries'), '-inf', now - 1, 'BYSCORE', 'LIMIT', 0, args.batch)
+for _, entry in ipairs(entries) do
+  local id, owner, bytes, keys, sessions = unpack(cjson.decode(entry))
+  call('ZREM', key('expiries'), entry)
+  call('ZREM', key('owned', owner), id)
+  if bytes > 0 then
+    tally(key('results'), 'all', -bytes)
+    tally(key('results'), 'owner:' .. owner, -bytes)
+  end
+  for key_id in pairs(keys) do tally(key('keys'), key_id, -1) end
+  for session in pairs(sessions or {}) do call('ZREM', key('feed', session), id) end
+end
+return { more = #entries == args.batch }
