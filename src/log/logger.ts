@@ -1,0 +1,29 @@
+import { destination, type Logger, pino, stdSerializers, stdTimeFunctions } from 'pino';
+import { readable } from './readable.js';
+
+export type Log = Logger;
+
+/** JSON lines on standard error, or readable ones if that is a terminal. */
+export function createLog(name: string, level: string): Log {
+  const { stderr } = process;
+  const sink = stderr.isTTY
+    ? { write: (line: string) => void stderr.write(readable(line, stderr.hasColors())) }
+    : destination({ fd: 2, sync: true });
+  return pino(
+    {
+      level,
+      base: { name, pid: process.pid },
+      timestamp: stdTimeFunctions.isoTime,
+      formatters: { level: (label) => ({ level: label }) },
+      serializers: { err: describeError },
+    },
+    sink,
+  );
+}
+
+/** Leaves out an error's other properties: clients hang whole requests on them, headers and all. */
+function describeError(error: unknown): unknown {
+  if (!(error instanceof Error)) return String(error);
+  const { type, message, stack, code } = stdSerializers.err(error);
+  return { type, message, stack, code: code as unknown };
+}

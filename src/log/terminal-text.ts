@@ -1,0 +1,14 @@
+// Control characters, and the marks that reorder text or break lines.
+const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Text that cannot move a terminal's cursor or start a line of its own. */
+export function oneLine(text: string): string {
+  return text.replace(UNSAFE, (character) =>
+    character === '\n' ? '\\n' : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+/** The same, but line breaks and tabs are kept. */
+export function manyLines(text: string): string {
+  return text.replace(/[^\n\t]+/g, (part) => oneLine(part.replace(/\r$/, '')));
+}

@@ -1,0 +1,73 @@
+import ipaddr from 'ipaddr.js';
+import { list, optionalSetting, parsed, parseHttpUrl, setting, text, toggle } from './kinds.js';
+
+const role = 'front end';
+
+function parseToken(pair: string): { owner: string; token: string } {
+  const [, owner, token] = /^([^:\s][^:]*?)\s*:\s*([!-~]+)$/.exec(pair) ?? [];
+  if (!owner || !token) throw new RangeError('write owner:token pairs, with commas between them');
+  return { owner, token };
+}
+
+function parseRange(range: string): [ipaddr.IPv4 | ipaddr.IPv6, number] {
+  if (ipaddr.isValidCIDR(range)) return ipaddr.parseCIDR(range);
+  if (!ipaddr.isValid(range)) {
+    throw new RangeError(`${JSON.stringify(range)} is no address or range, such as 10.0.0.0/8`);
+  }
+  const address = ipaddr.process(range);
+  return [address, address.kind() === 'ipv4' ? 32 : 128];
+}
+
+/** An issuer is compared as it is written, trailing slash and all. */
+function checkIssuer(issuer: string): string {
+  parseHttpUrl(issuer);
+  return issuer;
+}
+
+export const accessSettings = {
+  tokens: optionalSetting(
+    list(parseToken).refine(
+      (pairs) => new Set(pairs.map(({ token }) => token)).size === pairs.length,
+      'has the same token twice; give each owner tokens of their own',
+    ),
+    { role, value: 'list', otherwise: 'none', help: 'static bearer tokens, as `owner:token`' },
+  ),
+  oauthIssuer: optionalSetting(parsed(text, checkIssuer), {
+    role,
+    value: 'url',
+    otherwise: 'none',
+    help: 'accept JWTs from this OAuth issuer; their subject is the owner',
+  }),
+  oauthJwksUrl: optionalSetting(parsed(text, parseHttpUrl), {
+    role,
+    value: 'url',
+    otherwise: "from the issuer's metadata",
+    help: "the issuer's signing keys",
+  }),
+  oauthAudience: optionalSetting(text, {
+    role,
+    value: 'text',
+    otherwise: 'the public URL with `/mcp`',
+    help: 'the audience that a JWT must name',
+  }),
+  allowAnonymous: setting(toggle, {
+    role,
+    default: 'false',
+    help: 'serve beyond loopback with no authentication',
+  }),
+  allowOrigins: optionalSetting(
+    list((url) => new URL(parseHttpUrl(url)).origin),
+    {
+      role,
+      value: 'list',
+      otherwise: 'none',
+      help: 'other web origins whose pages may call `/mcp`',
+    },
+  ),
+  trustedProxies: optionalSetting(list(parseRange), {
+    role,
+    value: 'list',
+    otherwise: 'none',
+    help: 'addresses or ranges of proxies whose `X-Forwarded-For` is believed',
+  }),
+};

@@ -1,0 +1,47 @@
+import { MAX_SPAN, MIN_RETENTION } from '../task/timing.js';
+import { duration, integer, optionalSetting, parsed, parseHttpUrl, setting } from './kinds.js';
+import { text } from './kinds.js';
+
+const role = 'front end';
+
+export const frontEndSettings = {
+  host: setting(text, {
+    role,
+    value: 'address',
+    default: '127.0.0.1',
+    help: 'where `/mcp` and file links are served',
+  }),
+  port: setting(integer(0, 65535), {
+    role,
+    value: 'port',
+    default: '8420',
+    help: 'the port for those; `0` takes any free one',
+  }),
+  publicUrl: optionalSetting(
+    parsed(text, (url) => parseHttpUrl(url).replace(/\/mcp$/, '')),
+    {
+      role,
+      value: 'url',
+      otherwise: 'required beyond loopback',
+      help: 'the address that clients use, without `/mcp`',
+    },
+  ),
+  inlineWait: setting(duration(), {
+    role,
+    value: 'duration',
+    default: '20s',
+    help: 'how long a client without Tasks waits for a result before it gets a handle',
+  }),
+  keepAlive: setting(duration(10), {
+    role,
+    value: 'duration',
+    default: '15s',
+    help: 'the gap between keep-alives on a silent stream',
+  }),
+  maxRetention: setting(duration(MIN_RETENTION, MAX_SPAN), {
+    role,
+    value: 'duration',
+    default: '30d',
+    help: 'the longest retention that a 2025 client may ask for with `task.ttl`',
+  }),
+};

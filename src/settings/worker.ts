@@ -1,0 +1,36 @@
+import { POOL_NAME } from '../tool/define-tool.js';
+import { duration, integer, list, optionalSetting, setting } from './kinds.js';
+
+const role = 'worker';
+
+function checkPool(name: string): string {
+  if (POOL_NAME.test(name)) return name;
+  throw new RangeError(`${JSON.stringify(name)} is not a pool; use letters, digits, "_" or "-"`);
+}
+
+export const workerSettings = {
+  pool: optionalSetting(list(checkPool), {
+    role,
+    value: 'list',
+    otherwise: 'all',
+    help: 'the pools that a worker serves',
+  }),
+  concurrency: setting(integer(1, 10_000), {
+    role,
+    value: 'n',
+    default: '8',
+    help: "a worker's slots in each pool",
+  }),
+  grace: setting(duration(), {
+    role,
+    value: 'duration',
+    default: '5m',
+    help: 'how long a stopping worker lets at-most-once tasks finish',
+  }),
+  abortGrace: setting(duration(), {
+    role,
+    value: 'duration',
+    default: '10s',
+    help: 'how long a tool may run on after its signal before it loses its slot',
+  }),
+};
