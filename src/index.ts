@@ -6,5 +6,5 @@ export type { ToolResult } from './task/result.js';
 export type { Outcome } from './task/states.js';
 export type { Checkpoint, CleanupContext, PrepareContext, ToolContext } from './tool/context.js';
 export type { AbortReason, ToolErrorOptions } from './tool/errors.js';
-export type { Files } from './tool/files.js';
+export type { ByteRange, Draft, FileContent, Files, StoredFile } from './tool/files.js';
 export type { RawResult } from './tool/raw-result.js';

@@ -1,9 +1,108 @@
-import { optionalSetting, text } from './kinds.js';
+import { parseHostPattern } from '../files/host-pattern.js';
+import { parseS3Address } from '../files/s3-address.js';
+import { duration, integer, list, optionalSetting, parsed, parseHttpUrl } from './kinds.js';
+import { setting, size, text } from './kinds.js';
+
+const role = 'worker';
+
+/** Keeps the text, so that checked settings can be handed to `transferTools` and checked again. */
+function checkedBy(parse: (value: string) => unknown): (value: string) => string {
+  return (value) => {
+    parse(value);
+    return value;
+  };
+}
+
+function checkStore(place: string): void {
+  if (/^s3:/i.test(place)) parseS3Address(place);
+  else if (/^[a-z][a-z\d+.-]+:\/\//i.test(place)) {
+    throw new RangeError('write a directory, or s3://bucket/prefix');
+  }
+}
+
+function parseProxy(proxy: string): string {
+  const url = proxy.includes('://') ? proxy : `http://${proxy}`;
+  if (/^https?:/i.test(url) && URL.canParse(url)) return url;
+  throw new RangeError('write an http or https proxy, such as http://proxy.example.com:3128');
+}
 
 export const fileSettings = {
-  store: optionalSetting(text, {
+  store: optionalSetting(parsed(text, checkedBy(checkStore)), {
     value: 'place',
     otherwise: '`files` in the data directory',
-    help: 'where files are kept',
+    help: 'where files are kept: a directory, or `s3://bucket/prefix`',
+  }),
+  s3Endpoint: optionalSetting(parsed(text, parseHttpUrl), {
+    value: 'url',
+    otherwise: 'AWS',
+    help: 'another S3 service, such as MinIO',
+  }),
+  maxFileSize: setting(size, { value: 'size', default: '250GB', help: 'one stored file' }),
+  maxFileBytesPerOwner: setting(size, {
+    value: 'size',
+    default: '1TB',
+    help: 'stored files of one owner, unfinished ones included',
+  }),
+  maxFilesPerOwner: setting(integer(1), {
+    value: 'n',
+    default: '100000',
+    help: 'how many files one owner may have, unfinished ones included',
+  }),
+  uploadRetention: setting(duration(1000), {
+    role: 'front end',
+    value: 'duration',
+    default: '24h',
+    help: 'how long a `create_upload` URL works, and how long its file is then kept',
+  }),
+  allowHosts: optionalSetting(list(checkedBy(parseHostPattern)), {
+    role,
+    value: 'list',
+    otherwise: 'none',
+    help: 'private hosts, addresses or ranges that transfers may reach',
+  }),
+  allowBuckets: optionalSetting(list(checkedBy(parseS3Address)), {
+    role,
+    value: 'list',
+    otherwise: 'none',
+    help: "each `s3://bucket/prefix` that transfers may use with the worker's credentials",
+  }),
+  uploadRoot: optionalSetting(text, {
+    role,
+    value: 'path',
+    otherwise: 'none',
+    help: 'the directory whose files `upload` may send by `path`',
+  }),
+  stallTimeout: setting(duration(100), {
+    role,
+    value: 'duration',
+    default: '60s',
+    help: 'how long a connection of a transfer may stay silent',
+  }),
+  transferRetries: setting(integer(0), {
+    role,
+    value: 'n',
+    default: '8',
+    help: 'how often in a row a transfer that gets no further is tried again',
+  }),
+  httpsProxy: optionalSetting(parsed(text, parseProxy), {
+    role,
+    variable: 'HTTPS_PROXY',
+    value: 'url',
+    otherwise: 'none',
+    help: 'the proxy for transfers over https',
+  }),
+  httpProxy: optionalSetting(parsed(text, parseProxy), {
+    role,
+    variable: 'HTTP_PROXY',
+    value: 'url',
+    otherwise: 'none',
+    help: 'the proxy for transfers over http',
+  }),
+  noProxy: optionalSetting(list(String), {
+    role,
+    variable: 'NO_PROXY',
+    value: 'list',
+    otherwise: 'none',
+    help: 'hosts, domains or ranges that transfers reach without the proxy',
   }),
 };

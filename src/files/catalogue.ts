@@ -1,0 +1,44 @@
+/** A finished file, as the catalogue knows it. */
+export interface Entry {
+  file: string;
+  blob: string;
+  name: string;
+  size: number;
+  sha256: string;
+  /** The latest that the file is now due to go, in milliseconds since 1970. */
+  expiresAt: number;
+  /** A signed link. Without one, the byte store's own is used. */
+  url?: string;
+}
+
+export type Refused =
+  | { refused: 'lock_lost' | 'not_found' | 'in_use' }
+  | { refused: 'too_large' | 'quota_bytes' | 'quota_files'; limit: number };
+
+export interface Room {
+  /** Bytes counted against the owner's quota for this draft. */
+  reserved: number;
+  /** The largest that a file may be. */
+  maxSize: number;
+}
+
+/**
+ * Which files there are, as one writer sees them: an attempt at a task, or a request that brings
+ * an upload. Arguments and replies are plain JSON, so it can be proxied to another process.
+ */
+export interface Catalogue {
+  /** Records a draft and reserves `bytes` for it. It comes before any byte is stored. */
+  begin(file: string, bytes: number): Promise<Room | Refused>;
+  /** Raises a draft's reservation to `need` at least, and towards `want`. */
+  reserve(file: string, need: number, want: number): Promise<Room | Refused>;
+  /** Makes a draft a file. If it is one already, that entry stands. */
+  commit(entry: Omit<Entry, 'expiresAt' | 'url'>): Promise<Entry | Refused>;
+  /** Finds a finished file, and keeps it while the writer's task lives. */
+  use(file: string): Promise<Entry | Refused>;
+  /** Forgets a file or a draft. The caller then removes its bytes. */
+  remove(file: string): Promise<{ removed: true } | Refused>;
+}
+
+export function isRefused(reply: object): reply is Refused {
+  return 'refused' in reply;
+}

@@ -1,0 +1,84 @@
+import { access, constants, mkdir, open, opendir, readdir, rm } from 'node:fs/promises';
+import { stat, statfs } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { pathToFileURL } from 'node:url';
+import { codeOf, messageOf, SetupError } from '../task/faults.js';
+import { isId } from '../task/id.js';
+import type { ByteRange } from '../tool/files.js';
+import type { BlobAddress, ByteStore, PartialFile } from './byte-store.js';
+import { DiskPartial, type Layers } from './disk-partial.js';
+import { unlessMissing } from './local-file.js';
+
+const READ_SIZE = 256 * 1024;
+
+/** Keeps each file's blobs in `<directory>/<file id>/`. */
+export class DiskStore implements ByteStore {
+  private constructor(private readonly directory: string) {}
+
+  static async open(directory: string): Promise<DiskStore> {
+    try {
+      await mkdir(directory, { recursive: true, mode: 0o700 });
+      await access(directory, constants.R_OK | constants.W_OK);
+    } catch (cause) {
+      const why = String(codeOf(cause) ?? messageOf(cause));
+      throw new SetupError(
+        `Files cannot be kept in ${directory} (${why}). Set --store to a directory that this user can write to.`,
+        { cause },
+      );
+    }
+    return new DiskStore(directory);
+  }
+
+  async begin(file: string): Promise<PartialFile> {
+    await mkdir(this.#folder(file), { recursive: true, mode: 0o700 });
+    return DiskPartial.over(this.#folder(file), {});
+  }
+
+  async resume(file: string, state: unknown): Promise<PartialFile | undefined> {
+    const layers = state as Layers;
+    for (const [layer, ranges] of Object.entries(layers)) {
+      const found = isId(layer) && (await unlessMissing(stat(join(this.#folder(file), layer))));
+      if (!found || found.size < (ranges.at(-1)?.end ?? 0)) return undefined;
+    }
+    return unlessMissing(DiskPartial.over(this.#folder(file), layers));
+  }
+
+  async read({ file, blob }: BlobAddress, range: ByteRange): Promise<Readable | undefined> {
+    if (range.end <= range.start) return Readable.from([], { objectMode: false });
+    const handle = await unlessMissing(open(join(this.#folder(file), blob)));
+    const { start, end } = range;
+    return handle?.createReadStream({ start, end: end - 1, highWaterMark: READ_SIZE });
+  }
+
+  directLink({ file, blob }: BlobAddress): Promise<string> {
+    return Promise.resolve(pathToFileURL(join(this.#folder(file), blob)).href);
+  }
+
+  async remove(file: string, keep?: string): Promise<void> {
+    const folder = this.#folder(file);
+    if (!keep) return rm(folder, { recursive: true, force: true, maxRetries: 3 });
+    for (const layer of (await unlessMissing(readdir(folder))) ?? []) {
+      if (layer !== keep) await rm(join(folder, layer), { force: true });
+    }
+  }
+
+  async *olderThan(time: number): AsyncIterable<string> {
+    for await (const { name } of (await unlessMissing(opendir(this.directory))) ?? []) {
+      const found = isId(name) && (await unlessMissing(stat(this.#folder(name))));
+      if (found && found.mtimeMs < time) yield name;
+    }
+  }
+
+  async free(): Promise<number | undefined> {
+    const found = await unlessMissing(statfs(this.directory));
+    return found && found.bavail * found.bsize;
+  }
+
+  close(): void {}
+
+  #folder(file: string): string {
+    if (!isId(file)) throw new RangeError('That is not the id of a file.');
+    return join(this.directory, file);
+  }
+}

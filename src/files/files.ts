@@ -1,0 +1,57 @@
+import { isId, newId } from '../task/id.js';
+import { Misuse } from '../tool/errors.js';
+import type { Draft, Files } from '../tool/files.js';
+import type { Entry } from './catalogue.js';
+import { describe, type FileParts, removeFile, resumeDraft, startDraft } from './draft.js';
+import { bytesMissing, diskFull, granted, refusalError } from './file-errors.js';
+
+/** `ctx.files`, over any byte store and any catalogue. */
+export function createFiles(parts: FileParts): Files {
+  const { store, catalogue } = parts;
+
+  async function find(file: string): Promise<Entry> {
+    if (!isId(file)) throw refusalError({ refused: 'not_found' });
+    return granted(await catalogue.use(file));
+  }
+
+  async function draft({ size }: { size?: number } = {}): Promise<Draft> {
+    if (size !== undefined && !(Number.isSafeInteger(size) && size >= 0)) {
+      throw new Misuse(`${size} is not the size of a file.`);
+    }
+    const file = newId();
+    const room = granted(await catalogue.begin(file, size ?? 0));
+    if (size && size > ((await store.free()) ?? size)) {
+      await removeFile(parts, file);
+      throw diskFull();
+    }
+    return startDraft(parts, file, room, size);
+  }
+
+  return {
+    draft,
+    resume: (mark) => resumeDraft(parts, mark),
+    get: async (file) => describe(store, await find(file)),
+
+    async read(file, { start = 0, end = Infinity } = {}) {
+      const entry = await find(file);
+      const stream = await store.read(entry, { start, end: Math.min(end, entry.size) });
+      if (!stream) throw bytesMissing();
+      return stream;
+    },
+
+    async write(name, content) {
+      const whole = await draft();
+      try {
+        await whole.write(content);
+      } catch (error) {
+        await removeFile(parts, whole.file);
+        throw error;
+      }
+      return whole.commit({ name });
+    },
+
+    async delete(file) {
+      if (isId(file)) await removeFile(parts, file);
+    },
+  };
+}

@@ -1,0 +1,36 @@
+import type { Keyring } from '../secret/keyring.js';
+
+/** A link is good for one of these, never both. */
+export type Purpose = 'read' | 'write';
+
+/** Makes and checks `<base>/files/<id>/<name>?token=<expiry>.<signature>`. */
+export class Links {
+  constructor(
+    private readonly keyring: Keyring,
+    private readonly now: () => number,
+  ) {}
+
+  /** The name is there for `curl -O` and for people; nothing reads it. */
+  make(
+    purpose: Purpose,
+    baseUrl: string,
+    to: { file: string; name: string; expiresAt: number },
+  ): string {
+    const expiry = Math.ceil(to.expiresAt / 1000);
+    const signature = this.keyring.sign(`${to.file} ${expiry}`, `file ${purpose}`);
+    // Quotes and brackets would end the link in a shell or in Markdown.
+    const name = encodeURIComponent(to.name).replace(
+      /[!'()*]/g,
+      (mark) => `%${mark.charCodeAt(0).toString(16)}`,
+    );
+    return `${baseUrl}/files/${to.file}/${name}?token=${expiry}.${signature}`;
+  }
+
+  check(purpose: Purpose, file: string, token: string): 'valid' | 'expired' | 'invalid' {
+    const [, expiry, signature = ''] = /^(\d{1,12})\.([\w-]+)$/.exec(token) ?? [];
+    if (!expiry || !this.keyring.verify(`${file} ${expiry}`, `file ${purpose}`, signature)) {
+      return 'invalid';
+    }
+    return this.now() < Number(expiry) * 1000 ? 'valid' : 'expired';
+  }
+}

@@ -1,0 +1,37 @@
+import { createHash } from 'node:crypto';
+import { blocksOf, withFile } from './local-file.js';
+
+/** The SHA-256 of a file that is still being written, a little behind its finished prefix. */
+export class RunningHash {
+  readonly #hash = createHash('sha256');
+  #hashed = 0;
+  #wanted = 0;
+  #running: Promise<void> | undefined;
+  #signal: AbortSignal | undefined;
+
+  follow(path: string, prefix: number): void {
+    this.#wanted = prefix;
+    if (this.#running || this.#hashed === prefix) return;
+    this.#running = this.#catchUp(path);
+    this.#running.catch(() => {});
+  }
+
+  async digest(signal?: AbortSignal): Promise<string> {
+    this.#signal = signal;
+    await this.#running;
+    return this.#hash.copy().digest('hex');
+  }
+
+  async #catchUp(path: string): Promise<void> {
+    while (this.#hashed < this.#wanted) {
+      await withFile(path, 'r', async (handle) => {
+        for await (const block of blocksOf(handle, { start: this.#hashed, end: this.#wanted })) {
+          this.#signal?.throwIfAborted();
+          this.#hash.update(block);
+          this.#hashed += block.length;
+        }
+      });
+    }
+    this.#running = undefined;
+  }
+}

@@ -1,0 +1,56 @@
+import type { FileStore } from '../store/file-store.js';
+import type { ByteStore } from './byte-store.js';
+
+const HOUR = 3_600_000;
+const SCAN_INTERVAL = HOUR;
+/** A record comes before its bytes, so this only gives an operator time to notice a lost Redis. */
+const ORPHAN_AGE = 24 * HOUR;
+const SCAN_BATCH = 200;
+
+/** Removes the bytes of files that have expired, and bytes that no record knows. */
+export class Sweeper {
+  #running: Promise<void> | undefined;
+  #nextScan = 0;
+  #stopped = false;
+
+  constructor(
+    private readonly records: FileStore,
+    private readonly store: ByteStore,
+    private readonly now: () => number,
+  ) {}
+
+  /** Joins the pass that is running, if there is one. */
+  sweep(): Promise<void> {
+    return (this.#running ??= this.#pass().finally(() => (this.#running = undefined)));
+  }
+
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  async #pass(): Promise<void> {
+    let emptied: string[] = [];
+    while (!this.#stopped) {
+      const { trash, more } = await this.records.sweep(emptied);
+      if (trash.length === 0 && !more) break;
+      for (const file of trash) await this.store.remove(file);
+      emptied = trash;
+    }
+    if (this.#stopped || this.now() < this.#nextScan) return;
+    this.#nextScan = this.now() + SCAN_INTERVAL;
+    if (await this.records.takeScan(SCAN_INTERVAL)) await this.#scan();
+  }
+
+  async #scan(): Promise<void> {
+    const batch = new Set<string>();
+    const check = async (): Promise<void> => {
+      for (const file of await this.records.unknown([...batch])) await this.store.remove(file);
+      batch.clear();
+    };
+    for await (const file of this.store.olderThan(this.now() - ORPHAN_AGE)) {
+      if (this.#stopped) return;
+      if (batch.add(file).size === SCAN_BATCH) await check();
+    }
+    await check();
+  }
+}

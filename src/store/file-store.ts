@@ -1,0 +1,118 @@
+import type { Catalogue, Entry, Refused } from '../files/catalogue.js';
+import type { Keyring } from '../secret/keyring.js';
+import { newId } from '../task/id.js';
+import type { Sealed } from '../task/record.js';
+import { type Fence, persist } from './attempt-store.js';
+import { type Database, listOf, type LuaList } from './database.js';
+
+export interface FileLimits {
+  maxFileSize: number;
+  maxFileBytesPerOwner: number;
+  maxFilesPerOwner: number;
+}
+
+/** Who is asking: an attempt (`fence`), a request with an upload (`writer`), or just the owner. */
+export interface FileActor {
+  owner: string;
+  fence?: Fence;
+  writer?: string;
+}
+
+interface SealedEntry extends Pick<Entry, 'file' | 'blob' | 'size' | 'expiresAt'> {
+  /** The name and the hash, either of which would tell what the file is. */
+  about: Sealed;
+}
+
+const BATCH = 100;
+
+/** The records of files in Redis. lua/shared/file.lua describes them. */
+export class FileStore {
+  constructor(
+    private readonly db: Database,
+    private readonly keyring: Keyring,
+    private readonly limits: FileLimits,
+  ) {}
+
+  catalogue(actor: FileActor): Catalogue {
+    const run = <Reply>(script: string, args: object): Promise<Reply> => {
+      const all = this.#with({ ...actor, ...args });
+      return actor.fence ? persist(this.db, script, all) : this.db.run(script, all);
+    };
+    const opened = (reply: SealedEntry | Refused): Entry | Refused =>
+      'refused' in reply ? reply : this.#open(reply);
+    return {
+      begin: (file, bytes) => run('file-begin', { file, bytes }),
+      reserve: (file, need, want) => run('file-reserve', { file, need, want }),
+      commit: async ({ name, sha256, ...rest }) => {
+        const about = this.keyring.seal({ name, sha256 }, `file ${rest.file}`);
+        return opened(await run('file-commit', { ...rest, about }));
+      },
+      use: async (file) => opened(await run('file-use', { file })),
+      remove: (file) => run('file-remove', { file }),
+    };
+  }
+
+  /** For the bearer of a signed link, whoever that is. */
+  async find(file: string): Promise<Entry | undefined> {
+    const found = await this.db.run<SealedEntry | undefined>('file-find', { file });
+    return found && this.#open(found);
+  }
+
+  /** Newest first. `undefined` if the cursor is not one of this owner's. */
+  async list(
+    owner: string,
+    cursor?: string,
+  ): Promise<{ entries: Entry[]; nextCursor?: string } | undefined> {
+    const context = `files of ${owner}`;
+    const before = this.keyring.tryOpen<string>(cursor, context);
+    if (cursor && !before) return undefined;
+    type Reply = { entries: LuaList<SealedEntry>; last?: string };
+    const { entries, last } = await this.db.run<Reply>('file-list', {
+      owner,
+      before,
+      batch: BATCH,
+    });
+    return {
+      entries: listOf(entries).map((entry) => this.#open(entry)),
+      nextCursor: last && this.keyring.seal(last, context),
+    };
+  }
+
+  /** Returns files whose bytes are to go. Those not reported `emptied` in time come up again. */
+  async sweep(emptied: string[]): Promise<{ trash: string[]; more: boolean }> {
+    type Reply = { trash: LuaList<string>; more: boolean };
+    const { trash, more } = await this.db.run<Reply>('file-sweep', { emptied, batch: BATCH });
+    return { trash: listOf(trash), more };
+  }
+
+  /** True for one process in each `interval`. */
+  async takeScan(interval: number): Promise<boolean> {
+    const lease = { name: 'file-scan', holder: newId(), lifetime: interval };
+    return (await this.db.run('lease', lease)) === 'taken';
+  }
+
+  /** Those of the ids that have no record. */
+  async unknown(files: string[]): Promise<string[]> {
+    const known = await this.db.ask((redis) =>
+      Promise.all(files.map((file) => redis.exists(this.db.key('file', file)))),
+    );
+    return files.filter((_file, index) => !known[index]);
+  }
+
+  async used(): Promise<number> {
+    return Number(await this.db.ask((redis) => redis.hget(this.db.key('file-usage'), 'all')));
+  }
+
+  #with(args: object): object {
+    const { maxFileSize, maxFileBytesPerOwner, maxFilesPerOwner } = this.limits;
+    const limits = { size: maxFileSize, bytes: maxFileBytesPerOwner, files: maxFilesPerOwner };
+    return { ...args, limits, keyId: this.keyring.ids[0] };
+  }
+
+  #open({ about, ...entry }: SealedEntry): Entry {
+    return {
+      ...entry,
+      ...this.keyring.open<Pick<Entry, 'name' | 'sha256'>>(about, `file ${entry.file}`),
+    };
+  }
+}

@@ -1,0 +1,27 @@
+-- Records a draft, of a task or of an upload to come, within the owner's quotas.
+-- include file
+if args.fence and not load_locked(args.fence) then return { refused = 'lock_lost' } end
+
+-- The reply to this very call was lost with its connection, and it has been sent again.
+local file = read_file(args.file)
+if file then return room_of(file) end
+
+if tallied(key('file-usage'), 'files:' .. args.owner) >= args.limits.files then
+  return { refused = 'quota_files', limit = args.limits.files }
+end
+file = { format = FORMAT, id = args.file, owner = args.owner, bytes = 0 }
+local refusal = reserve(file, args.bytes, args.bytes)
+if refusal then return refusal end
+tally(key('file-usage'), 'files:' .. args.owner, 1)
+
+if args.fence then
+  file.task = args.fence.taskId
+else
+  file.upload, file.retention, file.keepUntil = args.upload, args.retention, now + args.retention
+  seals_with(file, args.keyId)
+end
+save_file(file)
+set_file_timer(file)
+local room = room_of(file)
+room.expiresAt = file.keepUntil
+return room

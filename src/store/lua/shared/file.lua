@@ -1,0 +1,120 @@
+-- The record of a file, and how long it lives.
+--
+--   file:<id>        JSON: format, id, owner, bytes (counted against the quota), keyId (of what is
+--                    sealed); task (its maker) or keepUntil and upload; once finished, blob and about
+--   file-users:<id>  the tasks that have read it
+--   files:<owner>    finished files, in the order of their making
+--   file-usage       bytes in all and by owner, and files by owner
+--   file-timers      when to look at each file again
+--   file-trash       files without a record whose bytes may still be there
+-- include record
+
+-- How soon the sweep notices that a draft's task, or a file's last reader, has ended.
+local FILE_RECHECK = 5000
+-- How long whoever has taken bytes to remove is left to it.
+local TRASH_PATIENCE = 60000
+
+-- Lua would write a large number with an exponent, and a negative zero with its sign.
+local function use_bytes(file, bytes)
+  if bytes == file.bytes then return end
+  local change = string.format('%.0f', bytes - file.bytes)
+  tally(key('file-usage'), 'all', change)
+  tally(key('file-usage'), 'bytes:' .. file.owner, change)
+  file.bytes = bytes
+end
+
+local function seals_with(file, key_id)
+  if key_id then tally(key('keys'), key_id, 1) end
+  if file.keyId then tally(key('keys'), file.keyId, -1) end
+  file.keyId = key_id
+end
+
+local function read_file(id)
+  local ok, file = pcall(cjson.decode, call('GET', key('file', id)))
+  if ok and type(file) == 'table' and file.format == FORMAT then return file end
+end
+
+local function save_file(file)
+  call('SET', key('file', file.id), cjson.encode(file))
+end
+
+-- A task other than `except` that has read the file and is not done. Forgets those that are.
+local function reader_of(file, except)
+  local users = key('file-users', file.id)
+  while true do
+    local ids = call('SRANDMEMBER', users, 2)
+    local id = ids[1] ~= except and ids[1] or ids[2]
+    if not id then return end
+    local task = load(id)
+    if task and task.state ~= 'done' then return task end
+    call('SREM', users, id)
+  end
+end
+
+-- The earliest and the latest that the file could be due to go, or nothing if it is due now.
+local function lifetime(file)
+  local task, problem
+  if file.task then task, problem = load(file.task) end
+  if problem == 'unreadable' then return now + TRASH_PATIENCE, now + TRASH_PATIENCE end
+  if task and task.state ~= 'done' then
+    local wait = file.blob and task.retention or FILE_RECHECK
+    return now + wait, math.max(task.deadline, now) + task.retention
+  end
+
+  local expiry = file.keepUntil or (task and file.blob and task.endedAt + task.retention)
+  if expiry and expiry > now then return expiry, expiry end
+  local reader = reader_of(file)
+  if reader then return now + FILE_RECHECK, math.max(reader.deadline, now + FILE_RECHECK) end
+end
+
+-- A file is gone from the moment that it is due, whenever the sweep comes by.
+local function load_file(id)
+  local file = read_file(id)
+  if file and lifetime(file) then return file end
+end
+
+local function set_file_timer(file)
+  call('ZADD', key('file-timers'), lifetime(file) or now, file.id)
+end
+
+local function entry_of(file)
+  local _, latest = lifetime(file)
+  return { file = file.id, blob = file.blob, size = file.bytes, about = file.about, expiresAt = latest }
+end
+
+local function forget_file(file, empty_at)
+  use_bytes(file, 0)
+  seals_with(file, nil)
+  tally(key('file-usage'), 'files:' .. file.owner, -1)
+  call('DEL', key('file', file.id), key('file-users', file.id))
+  call('ZREM', key('files', file.owner), file.id)
+  call('ZREM', key('file-timers'), file.id)
+  call('ZADD', key('file-trash'), empty_at, file.id)
+end
+
+-- The caller's view of args.file: the file, or nothing and the refusal.
+local function load_for_caller()
+  if args.fence and not load_locked(args.fence) then return nil, { refused = 'lock_lost' } end
+  local file = load_file(args.file)
+  if not file or circle(file.owner) ~= circle(args.owner) then return nil, { refused = 'not_found' } end
+  if args.writer and file.writer ~= args.writer then return nil, { refused = 'lock_lost' } end
+  return file
+end
+
+local function made_by_caller(file)
+  return args.writer or (args.fence and args.fence.taskId == file.task)
+end
+
+-- Raises what a draft has reserved to `need` at least and `want` at most, or returns the refusal.
+local function reserve(file, need, want)
+  if need <= file.bytes then return end
+  local limits = args.limits
+  local room = limits.bytes - tallied(key('file-usage'), 'bytes:' .. file.owner) + file.bytes
+  if need > limits.size then return { refused = 'too_large', limit = limits.size } end
+  if need > room then return { refused = 'quota_bytes', limit = limits.bytes } end
+  use_bytes(file, math.min(want, room, limits.size))
+end
+
+local function room_of(file)
+  return { reserved = file.bytes, maxSize = args.limits.size }
+end

@@ -1,0 +1,102 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { ToolError } from '../../src/index.js';
+
+/** A failure that may pass. Like a tool error's, its message holds no path, query or header. */
+export class Setback extends Error {
+  override readonly name = 'Setback';
+
+  constructor(
+    readonly kind: string,
+    message: string,
+    /** How long the other side asked to be left alone, in milliseconds. */
+    readonly retryAfter?: number,
+  ) {
+    super(message);
+  }
+}
+
+const CERTIFICATE = /CERT|^UNABLE_TO_|^ERR_TLS_|^INVALID_(CA|PURPOSE)$|^HOSTNAME_MISMATCH$/;
+
+export function errorCode(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | undefined)?.code;
+  return typeof code === 'string' ? code : undefined;
+}
+
+export function failure(kind: string, message: string, nextStep: string): ToolError {
+  return new ToolError(message, { kind, nextStep });
+}
+
+/** What an error of a socket or of the HTTP parser means. Any other error is returned as it is. */
+export function networkFailure(error: unknown, host: string): unknown {
+  const code = errorCode(error);
+  if (!code || code === 'ABORT_ERR') return error;
+  if (CERTIFICATE.test(code)) {
+    return failure(
+      'bad_certificate',
+      `The certificate of ${host} was not accepted (${code}).`,
+      'Check the host name. For a private authority, the operator sets NODE_EXTRA_CA_CERTS.',
+    );
+  }
+  if (code === 'EPROTO' || code.startsWith('ERR_SSL_WRONG')) {
+    return failure(
+      'tls_error',
+      `${host} does not speak TLS here (${code}).`,
+      'Check the scheme and the port.',
+    );
+  }
+  if (code === 'ENOTFOUND') return new Setback('unknown_host', `The host ${host} was not found.`);
+  if (/^E(CONNREFUSED|HOSTUNREACH|NETUNREACH|AI_AGAIN)$/.test(code)) {
+    return new Setback('unreachable', `${host} could not be reached (${code}).`);
+  }
+  if (code.startsWith('HPE_'))
+    return new Setback('bad_reply', `${host} sent broken HTTP (${code}).`);
+  return new Setback('connection_lost', `The connection to ${host} was lost (${code}).`);
+}
+
+/** What a status that was not hoped for means. */
+export function statusFailure(status: number, headers: IncomingHttpHeaders, host: string): Error {
+  const message = `${host} answered with status ${status}.`;
+  switch (status) {
+    case 401:
+      return failure('unauthorized', message, 'Pass valid credentials in "headers".');
+    case 403:
+      return failure(
+        'forbidden',
+        message,
+        'Check the credentials. If the URL is signed, it may have expired: get a new one.',
+      );
+    case 404:
+    case 410:
+      return failure('not_found', message, 'Check the URL.');
+    case 407:
+      return failure(
+        'proxy_refused',
+        'The proxy wants credentials.',
+        'Ask the operator to put them in HTTPS_PROXY and HTTP_PROXY.',
+      );
+    case 413:
+      return failure(
+        'too_large',
+        message,
+        'The destination takes no file this large. Send it elsewhere.',
+      );
+    case 429:
+      return new Setback('rate_limited', message, retryAfter(headers));
+  }
+  const passing =
+    status === 408 || status === 425 || (status >= 500 && status !== 501 && status !== 505);
+  if (passing) return new Setback('server_error', message, retryAfter(headers));
+  return failure(
+    'http_error',
+    message,
+    'Check the URL and the headers against what that server expects.',
+  );
+}
+
+/** Seconds, or a date, which is read against the server's own clock. */
+export function retryAfter(headers: IncomingHttpHeaders): number | undefined {
+  const value = headers['retry-after']?.trim() ?? '';
+  if (/^\d+$/.test(value)) return Number(value) * 1000;
+  const wait = Date.parse(value) - (Date.parse(headers.date ?? '') || Date.now());
+  return /[a-z]/i.test(value) && wait >= 0 ? wait : undefined;
+}

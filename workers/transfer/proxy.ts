@@ -1,0 +1,112 @@
+import http from 'node:http';
+import https from 'node:https';
+import type { Duplex } from 'node:stream';
+import { connect, type ConnectionOptions } from 'node:tls';
+import { bareHost, parseHostPattern } from '../../src/files/host-pattern.js';
+import { failure, Setback, statusFailure } from './failures.js';
+import { basicCredentials } from './target.js';
+
+export interface ProxySettings {
+  httpProxy?: string;
+  httpsProxy?: string;
+  noProxy?: string[];
+}
+
+export function proxyFor(url: URL, settings: ProxySettings): URL | undefined {
+  const proxy = url.protocol === 'https:' ? settings.httpsProxy : settings.httpProxy;
+  const exempt = settings.noProxy
+    ?.flatMap((entry) => entry.split(/\s+/))
+    .some((entry) => exempts(entry, url));
+  return proxy && !exempt ? new URL(proxy) : undefined;
+}
+
+/** `*`, an address, a range, or a domain with its subdomains; any but a range may have a port. */
+function exempts(entry: string, url: URL): boolean {
+  if (entry === '*') return true;
+  const [, host = entry, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(entry) ?? [];
+  if (port && port !== (url.port || (url.protocol === 'https:' ? '443' : '80'))) return false;
+  const domain = host.replace(/^\*?\./, '');
+  try {
+    return (
+      parseHostPattern(domain)(url.hostname) ||
+      bareHost(url.hostname).endsWith(`.${bareHost(domain)}`)
+    );
+  } catch {
+    // The variable is shared with other programs, whose entries may be in any form.
+    return false;
+  }
+}
+
+/** How to reach a proxy, and what to tell it. */
+export function viaProxy(proxy: URL): { to: http.RequestOptions; headers: Record<string, string> } {
+  const credentials = basicCredentials(proxy);
+  const hostname = bareHost(proxy.hostname);
+  // Node would otherwise check the proxy's certificate against the Host header.
+  const name = { servername: /^[\d.]+$|:/.test(hostname) ? '' : hostname };
+  return {
+    to: { protocol: proxy.protocol, hostname, port: proxy.port, ...name },
+    headers: credentials ? { 'proxy-authorization': credentials } : {},
+  };
+}
+
+/** Makes each https connection through a proxy's CONNECT. */
+export class TunnelAgent extends https.Agent {
+  readonly #opening = new Set<http.ClientRequest>();
+
+  constructor(
+    private readonly proxy: URL,
+    private readonly patience: number,
+  ) {
+    super({ keepAlive: true });
+  }
+
+  override createConnection(
+    options: https.RequestOptions,
+    done?: (error: Error | null, socket: Duplex) => void,
+  ): undefined {
+    const host = options.host ?? '';
+    const path = `${host.includes(':') ? `[${host}]` : host}:${options.port}`;
+    const { to, headers } = viaProxy(this.proxy);
+    const request = (to.protocol === 'https:' ? https : http).request({
+      ...to,
+      method: 'CONNECT',
+      path,
+      headers: { ...headers, host: path },
+      agent: false,
+      timeout: this.patience,
+    });
+    const fail = (error: Error): void => done?.(error, undefined as never);
+    this.#opening.add(request);
+    request.on('close', () => this.#opening.delete(request));
+    request.on('timeout', () => request.destroy(new Error('no answer')));
+    request.on('error', (error: NodeJS.ErrnoException) =>
+      fail(
+        new Setback(
+          'unreachable',
+          `The proxy could not be reached (${error.code ?? error.message}).`,
+        ),
+      ),
+    );
+    request.on('connect', ({ statusCode = 0, headers: told }, socket) => {
+      socket.setTimeout(0);
+      if (statusCode === 200)
+        return done?.(null, connect({ ...(options as ConnectionOptions), socket }));
+      socket.destroy();
+      fail(
+        statusCode === 407 || statusCode >= 500
+          ? statusFailure(statusCode, told, 'The proxy')
+          : failure(
+              'proxy_refused',
+              `The proxy refused ${path} with status ${statusCode}.`,
+              'Ask the operator to allow that host at the proxy.',
+            ),
+      );
+    });
+    request.end();
+  }
+
+  override destroy(): void {
+    for (const request of this.#opening) request.destroy();
+    super.destroy();
+  }
+}

@@ -1,0 +1,120 @@
+import { bytesIn, gapsIn } from '../../src/files/ranges.js';
+import { type ByteRange, type Draft, ToolError } from '../../src/index.js';
+import { Setback } from './failures.js';
+import type { Reply } from './http-client.js';
+import { runLanes } from './lanes.js';
+import { checkReply, StartOver, type Version, versionOf } from './reply-check.js';
+import type { Source } from './source.js';
+
+const MiB = 1024 * 1024;
+const MIN_PIECE = 8 * MiB;
+const MAX_PIECE = 32 * MiB;
+/** A connection that brings less than this before it drops is not made again without a pause. */
+const WORTHWHILE = 16 * 1024;
+
+export interface FetchPlan {
+  source: Source;
+  draft: Draft;
+  /** Its `size` is filled in once that is known. */
+  version: Version;
+  /** Whether bytes from different replies may be joined. */
+  joinable: boolean;
+  connections: number;
+  /** The reply that began the file, checked but unread, and where its body ends. */
+  first?: { reply: Reply; end: number };
+  /** The fetch waits if this returns a promise. */
+  received(bytes: number): Promise<void> | undefined;
+}
+
+export function requestHeaders(range?: ByteRange, version?: Version): Record<string, string> {
+  return {
+    'accept-encoding': 'identity',
+    ...(range && { range: `bytes=${range.start}-${range.end === Infinity ? '' : range.end - 1}` }),
+    ...(version?.strong && { 'if-range': version.strong }),
+  };
+}
+
+/** Pieces go out in order, so that the file fills from the front and the hash can follow it. */
+function piecesOf({ draft, version, joinable, connections }: FetchPlan): ByteRange[] {
+  const gaps = gapsIn(draft.written, { start: 0, end: version.size ?? Infinity });
+  if (!joinable || connections === 1 || version.size === undefined) return gaps;
+  const size = Math.min(MAX_PIECE, Math.ceil(bytesIn(gaps) / connections / MIN_PIECE) * MIN_PIECE);
+  return gaps.flatMap(({ start, end }) =>
+    Array.from({ length: Math.ceil((end - start) / size) }, (_none, index) => ({
+      start: start + index * size,
+      end: Math.min(start + (index + 1) * size, end),
+    })),
+  );
+}
+
+/** Fills what the draft lacks. */
+export async function fetchRanges(plan: FetchPlan, signal: AbortSignal): Promise<void> {
+  const { source, draft, version } = plan;
+  const pieces = piecesOf(plan);
+  let { first } = plan;
+  let lanes = Math.min(plan.connections, pieces.length);
+  let trouble: unknown;
+
+  /** Moves `piece.start` past each byte that it hands to the draft. */
+  async function* bytesOf(reply: Reply, piece: ByteRange, end: number): AsyncGenerator<Buffer> {
+    for await (const chunk of reply.body()) {
+      if (chunk.length > end - piece.start) throw new StartOver('bad_ranges');
+      const wanted = chunk.subarray(0, Math.min(chunk.length, piece.end - piece.start));
+      yield wanted;
+      piece.start += wanted.length;
+      const pause = plan.received(wanted.length);
+      if (pause) await pause;
+      if (piece.start === piece.end && piece.end < end) return;
+    }
+    if (end === Infinity) version.size = piece.end = piece.start;
+    else if (piece.start < end)
+      throw new Setback('connection_lost', `${reply.host} sent less than it announced.`);
+  }
+
+  async function fetchPiece(piece: ByteRange, stop: AbortSignal): Promise<void> {
+    const given = first;
+    first = undefined;
+    const reply = given?.reply ?? (await source.get(requestHeaders(piece, version), stop));
+    const close = (): void => reply.close();
+    stop.addEventListener('abort', close);
+    try {
+      const end = given?.end ?? checkReply(reply, piece.start, version);
+      version.size ??= versionOf(reply).size;
+      piece.end = Math.min(piece.end, version.size ?? Infinity);
+      if (piece.start < piece.end) await draft.write(bytesOf(reply, piece, end), piece.start);
+    } finally {
+      stop.removeEventListener('abort', close);
+      close();
+    }
+  }
+
+  async function lane(stop: AbortSignal): Promise<void> {
+    for (let piece = pieces.shift(); piece; piece = pieces.shift()) {
+      const from = piece.start;
+      try {
+        await fetchPiece(piece, stop);
+        if (piece.start < piece.end && !plan.joinable) throw new StartOver('bad_ranges');
+      } catch (error) {
+        stop.throwIfAborted();
+        // Some origins turn extra connections away with 403.
+        const refused = error instanceof ToolError && error.diagnostics.kind === 'forbidden';
+        if (!plan.joinable || !(error instanceof Setback || refused)) throw error;
+        if (piece.start - from < WORTHWHILE) {
+          trouble = error;
+          if (piece.start < piece.end) pieces.unshift(piece);
+          return;
+        }
+      }
+      if (piece.start < piece.end) pieces.unshift(piece);
+    }
+  }
+
+  // A lane that gets nowhere leaves its piece to the others, so an origin that limits connections
+  // ends up with as many as it takes. What is left when all have gone gets one more, alone.
+  while (pieces.length > 0) {
+    await runLanes(lanes, signal, lane);
+    const asked = trouble instanceof Setback && trouble.retryAfter;
+    if (pieces.length > 0 && (lanes === 1 || asked)) throw trouble;
+    lanes = 1;
+  }
+}
