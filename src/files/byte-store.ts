@@ -9,8 +9,9 @@ export interface BlobAddress {
 }
 
 export interface Terms {
-  /** The file's size if that is known, else the most that it may be. */
-  capacity: number;
+  size?: number;
+  /** The largest that a file may be. */
+  maxSize: number;
   /** Throws if this writer has been replaced. */
   confirm(): Promise<void>;
 }
@@ -18,6 +19,8 @@ export interface Terms {
 /** One attempt's hold on the bytes of a draft. It keeps nothing open between calls. */
 export interface PartialFile {
   readonly written: Ranges;
+  /** An earlier attempt finished the blob, and died before it could record that. */
+  readonly finished?: boolean;
   write(chunks: AsyncIterable<Uint8Array>, at: number): Promise<void>;
   /** Returns the JSON from which `resume` continues. */
   sync(): Promise<unknown>;
@@ -27,6 +30,7 @@ export interface PartialFile {
 
 /** Holds bytes by file id, and knows nothing of owners, names or lifetimes. */
 export interface ByteStore {
+  /** This and `resume` remove what earlier attempts left that is of no more use. */
   begin(file: string, terms: Terms): Promise<PartialFile>;
   /** `undefined` if the bytes that `state` speaks of are not all there. */
   resume(file: string, state: unknown, terms: Terms): Promise<PartialFile | undefined>;
@@ -38,6 +42,8 @@ export interface ByteStore {
   remove(file: string, keep?: string): Promise<void>;
   /** Every file of which something was last written before this time. One may come twice. */
   olderThan(time: number): AsyncIterable<string>;
+  /** Removes scratch files on this machine that were last written before this time. */
+  tidy?(time: number): Promise<void>;
   /** Bytes of room, where the store can tell. */
   free(): Promise<number | undefined>;
   close(): void;

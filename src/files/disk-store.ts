@@ -6,7 +6,7 @@ import { pathToFileURL } from 'node:url';
 import { codeOf, messageOf, SetupError } from '../task/faults.js';
 import { isId } from '../task/id.js';
 import type { ByteRange } from '../tool/files.js';
-import type { BlobAddress, ByteStore, PartialFile } from './byte-store.js';
+import type { BlobAddress, ByteStore, PartialFile, Terms } from './byte-store.js';
 import { DiskPartial, type Layers } from './disk-partial.js';
 import { unlessMissing } from './local-file.js';
 
@@ -16,31 +16,33 @@ const READ_SIZE = 256 * 1024;
 export class DiskStore implements ByteStore {
   private constructor(private readonly directory: string) {}
 
-  static async open(directory: string): Promise<DiskStore> {
+  static async open(directory: string, flag = '--store'): Promise<DiskStore> {
     try {
       await mkdir(directory, { recursive: true, mode: 0o700 });
       await access(directory, constants.R_OK | constants.W_OK);
     } catch (cause) {
       const why = String(codeOf(cause) ?? messageOf(cause));
       throw new SetupError(
-        `Files cannot be kept in ${directory} (${why}). Set --store to a directory that this user can write to.`,
+        `Files cannot be kept in ${directory} (${why}). Set ${flag} to a directory that this user can write to.`,
         { cause },
       );
     }
     return new DiskStore(directory);
   }
 
-  async begin(file: string): Promise<PartialFile> {
+  async begin(file: string, terms: Terms): Promise<PartialFile> {
     await mkdir(this.#folder(file), { recursive: true, mode: 0o700 });
+    await this.#clear(file, [], terms);
     return DiskPartial.over(this.#folder(file), {});
   }
 
-  async resume(file: string, state: unknown): Promise<PartialFile | undefined> {
+  async resume(file: string, state: unknown, terms: Terms): Promise<PartialFile | undefined> {
     const layers = state as Layers;
     for (const [layer, ranges] of Object.entries(layers)) {
       const found = isId(layer) && (await unlessMissing(stat(join(this.#folder(file), layer))));
       if (!found || found.size < (ranges.at(-1)?.end ?? 0)) return undefined;
     }
+    await this.#clear(file, Object.keys(layers), terms);
     return unlessMissing(DiskPartial.over(this.#folder(file), layers));
   }
 
@@ -55,12 +57,9 @@ export class DiskStore implements ByteStore {
     return Promise.resolve(pathToFileURL(join(this.#folder(file), blob)).href);
   }
 
-  async remove(file: string, keep?: string): Promise<void> {
-    const folder = this.#folder(file);
-    if (!keep) return rm(folder, { recursive: true, force: true, maxRetries: 3 });
-    for (const layer of (await unlessMissing(readdir(folder))) ?? []) {
-      if (layer !== keep) await rm(join(folder, layer), { force: true });
-    }
+  remove(file: string, keep?: string): Promise<void> {
+    if (keep) return this.#clear(file, [keep]);
+    return rm(this.#folder(file), { recursive: true, force: true, maxRetries: 3 });
   }
 
   async *olderThan(time: number): AsyncIterable<string> {
@@ -76,6 +75,16 @@ export class DiskStore implements ByteStore {
   }
 
   close(): void {}
+
+  async #clear(file: string, keep: string[], terms?: Terms): Promise<void> {
+    const folder = this.#folder(file);
+    const stale = ((await unlessMissing(readdir(folder))) ?? []).filter(
+      (layer) => !keep.includes(layer),
+    );
+    // After the listing, so that a writer which has been replaced cannot remove its successor's.
+    if (stale.length > 0) await terms?.confirm();
+    for (const layer of stale) await rm(join(folder, layer), { force: true });
+  }
 
   #folder(file: string): string {
     if (!isId(file)) throw new RangeError('That is not the id of a file.');

@@ -44,7 +44,7 @@ export async function startDraft(
   room: Room,
   size?: number,
 ): Promise<Draft> {
-  const begun = parts.store.begin(file, termsOf(parts, file, size ?? room.maxSize));
+  const begun = parts.store.begin(file, termsOf(parts, file, room, size));
   return new OpenDraft(
     parts,
     { file, size },
@@ -63,13 +63,13 @@ export async function resumeDraft(parts: FileParts, text: string): Promise<Draft
     const entry = await parts.catalogue.use(file);
     return isRefused(entry) ? undefined : committedDraft(parts.store, entry, text);
   }
-  const resumed = parts.store.resume(file, mark.state, termsOf(parts, file, size ?? room.maxSize));
+  const resumed = parts.store.resume(file, mark.state, termsOf(parts, file, room, size));
   const partial = await givingUpIfFull(parts, file, resumed);
   return partial && new OpenDraft(parts, { file, size }, partial, room.reserved);
 }
 
-function termsOf({ catalogue }: FileParts, file: string, capacity: number): Terms {
-  return { capacity, confirm: async () => void granted(await catalogue.reserve(file, 0, 0)) };
+function termsOf({ catalogue }: FileParts, file: string, { maxSize }: Room, size?: number): Terms {
+  return { size, maxSize, confirm: async () => void granted(await catalogue.reserve(file, 0, 0)) };
 }
 
 /** A partial file that has filled the disk is in everyone's way, so it goes at once. */
@@ -90,14 +90,16 @@ async function* chunksOf(content: FileContent): AsyncGenerator<Uint8Array> {
   }
 }
 
+async function drop(content: FileContent): Promise<void> {
+  for await (const chunk of chunksOf(content)) void chunk;
+}
+
 /** For a tool whose worker died between the commit and the end of the task. */
 function committedDraft(store: ByteStore, entry: Entry, mark: string): Draft {
   return {
     file: entry.file,
     written: entry.size > 0 ? [{ start: 0, end: entry.size }] : [],
-    async write(content) {
-      for await (const chunk of chunksOf(content)) void chunk;
-    },
+    write: drop,
     sync: () => Promise.resolve(mark),
     commit: () => describe(store, entry),
   };
@@ -126,6 +128,7 @@ class OpenDraft implements Draft {
   }
 
   write(content: FileContent, at?: number): Promise<void> {
+    if (this.partial.finished) return drop(content);
     if (at !== undefined) return this.#writeAt(content, at);
     const append = this.#appended.then(() => this.#writeAt(content, this.written.at(-1)?.end ?? 0));
     this.#appended = append.catch(() => {});

@@ -48,6 +48,14 @@ export class FileService {
     this.#sweeper = new Sweeper(this.records, store, now);
   }
 
+  get settings(): Settings {
+    return this.parts.settings;
+  }
+
+  now(): number {
+    return this.parts.now();
+  }
+
   forAttempt({ db, fence, owner, baseUrl }: AttemptScope): Files {
     const records = new FileStore(db, this.parts.keyring, this.parts.settings);
     const plain = records.catalogue({ owner, fence });

@@ -1,16 +1,52 @@
 import { z } from 'zod';
-import { isId } from '../task/id.js';
+import { isId, newId } from '../task/id.js';
 import { structuredResult } from '../task/result.js';
 import { ToolError } from '../tool/errors.js';
 import type { QuickTool } from '../tool/quick-tool.js';
 import { describe } from './draft.js';
 import { granted, refusalError } from './file-errors.js';
-import { FILE_ID, STORED_FILE } from './file-schemas.js';
+import { safeName } from './file-name.js';
+import { FILE_ID, FILE_NAME, SHA256, STORED_FILE } from './file-schemas.js';
 import type { FileService } from './file-service.js';
 
 /** The tools for stored files that a front end answers at once. */
 export function fileTools(files: FileService): QuickTool[] {
-  return [listFiles(files), deleteFile(files)];
+  return [createUpload(files), listFiles(files), deleteFile(files)];
+}
+
+function createUpload(
+  files: FileService,
+): QuickTool<{ name: string; size?: number; sha256?: string }> {
+  return {
+    name: 'create_upload',
+    description:
+      'Get a URL to which a file can be sent, so that its bytes do not pass through this conversation. ' +
+      'Send it with HTTP PUT (curl -T FILE "URL"), or resumably with tus. The id works once all of it has arrived.',
+    inputSchema: z.strictObject({
+      name: FILE_NAME.describe('What to call the file.'),
+      size: z.int().nonnegative().optional().describe('In bytes. Any other size is refused.'),
+      sha256: SHA256.optional().describe('The expected hash. A file that differs is not kept.'),
+    }),
+    outputSchema: z.object({ file: z.string(), url: z.string(), expiresAt: z.string() }),
+    annotations: { destructiveHint: false, openWorldHint: false },
+    async call({ name, size, sha256 }, { owner, baseUrl }) {
+      if (!baseUrl) {
+        throw new ToolError('Over stdio there is no HTTP address to send a file to.', {
+          kind: 'unavailable',
+          nextStep: 'Connect over HTTP, or use download, or upload with "path".',
+        });
+      }
+      const { uploadRetention } = files.settings;
+      const to = { file: newId(), name: safeName(name), expiresAt: files.now() + uploadRetention };
+      const terms = { name: to.name, size, sha256, url: files.links.make('write', baseUrl, to) };
+      granted(await files.records.expectUpload(owner, to.file, terms, uploadRetention));
+      return structuredResult({
+        file: to.file,
+        url: terms.url,
+        expiresAt: new Date(to.expiresAt).toISOString(),
+      });
+    },
+  };
 }
 
 function listFiles(files: FileService): QuickTool<{ cursor?: string }> {

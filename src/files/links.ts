@@ -1,7 +1,8 @@
 import type { Keyring } from '../secret/keyring.js';
 
 /** A link is good for one of these, never both. */
-export type Purpose = 'read' | 'write';
+const PURPOSES = ['read', 'write'] as const;
+type Purpose = (typeof PURPOSES)[number];
 
 /** Makes and checks `<base>/files/<id>/<name>?token=<expiry>.<signature>`. */
 export class Links {
@@ -26,11 +27,12 @@ export class Links {
     return `${baseUrl}/files/${to.file}/${name}?token=${expiry}.${signature}`;
   }
 
-  check(purpose: Purpose, file: string, token: string): 'valid' | 'expired' | 'invalid' {
+  /** `undefined` if the token is not one that was made for this file. */
+  check(file: string, token: string): { purpose: Purpose; expired: boolean } | undefined {
     const [, expiry, signature = ''] = /^(\d{1,12})\.([\w-]+)$/.exec(token) ?? [];
-    if (!expiry || !this.keyring.verify(`${file} ${expiry}`, `file ${purpose}`, signature)) {
-      return 'invalid';
-    }
-    return this.now() < Number(expiry) * 1000 ? 'valid' : 'expired';
+    const purpose = PURPOSES.find((one) =>
+      this.keyring.verify(`${file} ${expiry}`, `file ${one}`, signature),
+    );
+    return purpose && { purpose, expired: this.now() >= Number(expiry) * 1000 };
   }
 }

@@ -38,6 +38,7 @@ export class Sweeper {
     }
     if (this.#stopped || this.now() < this.#nextScan) return;
     this.#nextScan = this.now() + SCAN_INTERVAL;
+    await this.store.tidy?.(this.now() - ORPHAN_AGE);
     if (await this.records.takeScan(SCAN_INTERVAL)) await this.#scan();
   }
 

@@ -3,7 +3,13 @@ import type { FileService } from '../files/file-service.js';
 import type { Log } from '../log/logger.js';
 import { Unavailable } from '../task/faults.js';
 import { isId } from '../task/id.js';
+import { receiveFile } from './file-receiving.js';
 import { refuse, serveFile } from './file-serving.js';
+
+const RENEWAL = {
+  read: 'list_files gives a fresh one while the file lasts.',
+  write: 'create_upload gives a new one.',
+};
 
 /** Signed links. The signature is the credential, so these need no other authentication. */
 export function fileRoutes(files: FileService, log: Log): express.Router {
@@ -11,18 +17,14 @@ export function fileRoutes(files: FileService, log: Log): express.Router {
     const url = new URL(request.url, 'http://link');
     const file = url.pathname.split('/')[1];
     const token = url.searchParams.get('token') ?? '';
-    const verdict = isId(file) ? files.links.check('read', file, token) : 'invalid';
-    if (!file || verdict === 'invalid') {
+    const link = isId(file) && files.links.check(file, token);
+    if (!link)
       return refuse(response, 403, 'This link is not valid. Check that it was copied whole.');
+    const { purpose, expired } = link;
+    if (expired) {
+      return refuse(response, 410, `This link has expired. ${RENEWAL[purpose]}`);
     }
-    if (verdict === 'expired') {
-      return refuse(
-        response,
-        410,
-        'This link has expired. list_files gives a fresh one while the file lasts.',
-      );
-    }
-    return serveFile(files, file, request, response);
+    return (purpose === 'read' ? serveFile : receiveFile)(files, file, request, response);
   }
 
   return express.Router().use((request, response) => {

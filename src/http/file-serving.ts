@@ -6,6 +6,10 @@ import type { FileService } from '../files/file-service.js';
 import type { ByteRange } from '../tool/files.js';
 
 export function refuse(response: ServerResponse, status: number, message: string): void {
+  const { req: request } = response;
+  // Else the rest of a body of any size would be read, to keep the connection.
+  const sending = 'content-length' in request.headers || 'transfer-encoding' in request.headers;
+  if (sending && !request.complete) response.setHeader('Connection', 'close');
   response.writeHead(status, { 'Content-Type': 'text/plain; charset=utf-8' }).end(`${message}\n`);
 }
 

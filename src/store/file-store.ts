@@ -1,4 +1,4 @@
-import type { Catalogue, Entry, Refused } from '../files/catalogue.js';
+import type { Catalogue, Entry, Refused, Room } from '../files/catalogue.js';
 import type { Keyring } from '../secret/keyring.js';
 import { newId } from '../task/id.js';
 import type { Sealed } from '../task/record.js';
@@ -22,6 +22,25 @@ interface SealedEntry extends Pick<Entry, 'file' | 'blob' | 'size' | 'expiresAt'
   /** The name and the hash, either of which would tell what the file is. */
   about: Sealed;
 }
+
+/** What `create_upload` was told, and the link that it gave. */
+export interface UploadTerms {
+  name: string;
+  size?: number;
+  sha256?: string;
+  url: string;
+}
+
+/** How far an upload has durably got. */
+export interface UploadProgress {
+  offset: number;
+  length?: number;
+  mark?: string;
+}
+
+export type Upload =
+  | { finished: Entry }
+  | { finished?: undefined; owner: string; terms: UploadTerms; progress: UploadProgress };
 
 const BATCH = 100;
 
@@ -50,6 +69,43 @@ export class FileStore {
       use: async (file) => opened(await run('file-use', { file })),
       remove: (file) => run('file-remove', { file }),
     };
+  }
+
+  /** Records a draft that no task owns, for `retention` and then as long again once it is finished. */
+  expectUpload(
+    owner: string,
+    file: string,
+    terms: UploadTerms,
+    retention: number,
+  ): Promise<Room | Refused> {
+    const upload = this.keyring.seal(terms, `upload ${file}`);
+    return this.db.run(
+      'file-begin',
+      this.#with({ owner, file, bytes: terms.size ?? 0, upload, retention }),
+    );
+  }
+
+  /**
+   * Reads an upload. With `takeOver`, that writer replaces any other: from the offset `at` if the
+   * upload stands there, or from zero if none is given.
+   */
+  async upload(
+    file: string,
+    takeOver?: { writer: string; at?: number },
+  ): Promise<Upload | undefined> {
+    type Reply = { entry?: SealedEntry; owner: string; upload: Sealed; progress: UploadProgress };
+    const reply = await this.db.run<Reply | undefined>('file-upload', { file, ...takeOver });
+    if (!reply) return undefined;
+    if (reply.entry) return { finished: this.#open(reply.entry) };
+    return { ...reply, terms: this.keyring.open(reply.upload, `upload ${file}`) };
+  }
+
+  received(
+    actor: FileActor,
+    file: string,
+    progress: UploadProgress,
+  ): Promise<{ saved: true } | Refused> {
+    return this.db.run('file-received', { ...actor, file, progress });
   }
 
   /** For the bearer of a signed link, whoever that is. */

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { TunnelRefused } from '../../src/files/proxy.js';
 import { ToolError } from '../../src/index.js';
 
 /** A failure that may pass. Like a tool error's, its message holds no path, query or header. */
@@ -28,6 +29,15 @@ export function failure(kind: string, message: string, nextStep: string): ToolEr
 
 /** What an error of a socket or of the HTTP parser means. Any other error is returned as it is. */
 export function networkFailure(error: unknown, host: string): unknown {
+  if (error instanceof TunnelRefused) {
+    if (error.status === 407 || error.status >= 500)
+      return statusFailure(error.status, {}, 'The proxy');
+    return failure(
+      'proxy_refused',
+      error.message,
+      `Ask the operator to let workers reach ${host}.`,
+    );
+  }
   const code = errorCode(error);
   if (!code || code === 'ABORT_ERR') return error;
   if (CERTIFICATE.test(code)) {

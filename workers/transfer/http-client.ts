@@ -1,10 +1,13 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { bareHost } from '../../src/files/host-pattern.js';
+import { proxyFor, type ProxySettings, TunnelAgent, viaProxy } from '../../src/files/proxy.js';
+import { sendBlocks } from '../../src/files/send-blocks.js';
+import { watched } from '../../src/files/watchdog.js';
 import { ToolError } from '../../src/index.js';
 import type { AddressGuard } from './address-guard.js';
 import { networkFailure, Setback } from './failures.js';
-import { proxyFor, type ProxySettings, TunnelAgent, viaProxy } from './proxy.js';
+
 import type { Target } from './target.js';
 
 export interface ClientSettings extends ProxySettings {
@@ -44,6 +47,7 @@ export class HttpClient {
   async send(target: Target, { method, headers, signal, body }: Request): Promise<Reply> {
     const { host } = target.url;
     const route = await this.#route(target);
+    const peer = proxyFor(target.url, this.settings) ? `${host} (through the proxy)` : host;
     signal.throwIfAborted();
     const request = (route.protocol === 'https:' ? https : http).request({
       ...route,
@@ -54,11 +58,11 @@ export class HttpClient {
     });
     request.on('timeout', () => request.destroy(this.#stalled(host)));
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      request.on('response', resolve).on('error', (error) => reject(networkFailure(error, host)));
+      request.on('response', resolve).on('error', (error) => reject(networkFailure(error, peer)));
       request.on('close', () =>
         reject(new Setback('connection_lost', `${host} closed the connection.`)),
       );
-      sendBody(request, body).catch((error: unknown) => {
+      sendBlocks(body ?? [], request).catch((error: unknown) => {
         reject(error);
         request.destroy();
       });
@@ -68,7 +72,7 @@ export class HttpClient {
       status: response.statusCode ?? 0,
       headers: response.headers,
       host,
-      body: () => this.#watched(response, host),
+      body: () => this.#body(response, host),
       // A reply that has all arrived leaves its connection fit for the next request.
       close: () =>
         void (response.complete && request.writableEnded ? response.resume() : request.destroy()),
@@ -102,41 +106,17 @@ export class HttpClient {
     return { ...to, headers, agent, path: url.origin + path };
   }
 
-  /** The watchdog counts only time spent waiting for the other side, not for a slow disk. */
-  async *#watched(response: IncomingMessage, host: string): AsyncGenerator<Buffer> {
-    let waiting = true;
-    const watchdog = setTimeout(() => {
-      if (waiting) response.destroy(this.#stalled(host));
-    }, this.settings.stallTimeout);
+  async *#body(response: IncomingMessage, host: string): AsyncGenerator<Buffer> {
     try {
-      for await (const chunk of response) {
-        waiting = false;
-        yield chunk as Buffer;
-        waiting = true;
-        watchdog.refresh();
-      }
+      yield* watched<Buffer>(response, this.settings.stallTimeout, () =>
+        response.destroy(this.#stalled(host)),
+      );
     } catch (error) {
       throw networkFailure(error, host);
-    } finally {
-      clearTimeout(watchdog);
     }
   }
 
   #stalled(host: string): Setback {
     return new Setback('stalled', `${host} was silent for ${this.settings.stallTimeout / 1000} s.`);
   }
-}
-
-async function sendBody(request: http.ClientRequest, body: Request['body']): Promise<void> {
-  let wake = (): void => {};
-  request.on('close', () => wake());
-  for await (const chunk of body ?? []) {
-    if (request.destroyed) return;
-    await new Promise<void>((resolve) => {
-      wake = resolve;
-      request.write(chunk, () => resolve());
-    });
-    if (request.destroyed) return;
-  }
-  request.end();
 }

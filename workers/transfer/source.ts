@@ -1,9 +1,13 @@
+import { isS3Address } from '../../src/files/s3-address.js';
 import type { TransferSettings } from '../../src/files/transfer-settings.js';
+import { decoded } from '../../src/files/url-text.js';
 import { AddressGuard } from './address-guard.js';
 import { failure } from './failures.js';
 import { HttpClient, type Reply } from './http-client.js';
-import { decoded, headersFor, parseTarget, type Target } from './target.js';
+import { openAllowed, s3Failure, s3Refusal } from './s3-access.js';
+import { headersFor, parseTarget, type Target } from './target.js';
 
+const SIGNATURE_LIFETIME = 15 * 60_000;
 const MAX_REDIRECTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
@@ -15,12 +19,35 @@ export interface Source {
   close(): void;
 }
 
-export function openSource(
+export async function openSource(
   { url, headers }: { url: string; headers?: Record<string, string> },
   settings: TransferSettings,
 ): Promise<Source> {
+  if (isS3Address(url)) return s3Source(url, settings);
   const client = new HttpClient(settings, new AddressGuard(settings.allowHosts));
-  return Promise.resolve(httpSource(client, parseTarget(url), headers));
+  return httpSource(client, parseTarget(url), headers);
+}
+
+/** Each request is presigned, so that an object gets every check that any other source does. */
+async function s3Source(url: string, settings: TransferSettings): Promise<Source> {
+  const { bucket, key } = await openAllowed(url, settings);
+  const client = new HttpClient(settings);
+  return {
+    name: key,
+    async get(headers, signal) {
+      const link = await bucket.presign(key, SIGNATURE_LIFETIME).catch((error: unknown) => {
+        throw s3Failure(error, bucket.name);
+      });
+      const reply = await client.send(parseTarget(link), { method: 'GET', headers, signal });
+      if (![301, 307, 400, 403].includes(reply.status)) return reply;
+      reply.close();
+      throw s3Refusal(`status ${reply.status}`, bucket.name);
+    },
+    close() {
+      client.close();
+      bucket.close();
+    },
+  };
 }
 
 export function httpSource(

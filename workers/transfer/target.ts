@@ -1,3 +1,4 @@
+import { basicCredentials } from '../../src/files/url-text.js';
 import { failure } from './failures.js';
 
 /** Where a request goes. */
@@ -37,19 +38,6 @@ export function parseTarget(text: string, base?: Target): Target {
     );
   }
   return { url, path: url.pathname + (/^[^?#]*(\?[^#]*)/.exec(escaped)?.[1] ?? url.search) };
-}
-
-/** Percent-decodes what it can, and leaves the rest. */
-export function decoded(text: string): string {
-  return text.replace(/(%[0-9a-f]{2})+/gi, (run) =>
-    Buffer.from(run.replaceAll('%', ''), 'hex').toString(),
-  );
-}
-
-/** The header value for a URL's `user:password@`. */
-export function basicCredentials({ username, password }: URL): string | undefined {
-  if (!username && !password) return undefined;
-  return `Basic ${Buffer.from(decoded(`${username}:${password}`)).toString('base64')}`;
 }
 
 /** The caller's headers, if the request goes to the origin that they were meant for. */

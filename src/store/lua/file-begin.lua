@@ -18,10 +18,9 @@ if args.fence then
   file.task = args.fence.taskId
 else
   file.upload, file.retention, file.keepUntil = args.upload, args.retention, now + args.retention
+  file.progress = { offset = 0 }
   seals_with(file, args.keyId)
 end
 save_file(file)
 set_file_timer(file)
-local room = room_of(file)
-room.expiresAt = file.keepUntil
-return room
+return room_of(file)

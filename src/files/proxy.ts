@@ -2,14 +2,20 @@ import http from 'node:http';
 import https from 'node:https';
 import type { Duplex } from 'node:stream';
 import { connect, type ConnectionOptions } from 'node:tls';
-import { bareHost, parseHostPattern } from '../../src/files/host-pattern.js';
-import { failure, Setback, statusFailure } from './failures.js';
-import { basicCredentials } from './target.js';
+import { bareHost, parseHostPattern } from './host-pattern.js';
+import { basicCredentials } from './url-text.js';
 
 export interface ProxySettings {
   httpProxy?: string;
   httpsProxy?: string;
   noProxy?: string[];
+}
+
+/** The proxy would not open a tunnel. */
+export class TunnelRefused extends Error {
+  constructor(readonly status: number) {
+    super(`The proxy answered CONNECT with status ${status}.`);
+  }
 }
 
 export function proxyFor(url: URL, settings: ProxySettings): URL | undefined {
@@ -78,29 +84,16 @@ export class TunnelAgent extends https.Agent {
     const fail = (error: Error): void => done?.(error, undefined as never);
     this.#opening.add(request);
     request.on('close', () => this.#opening.delete(request));
-    request.on('timeout', () => request.destroy(new Error('no answer')));
-    request.on('error', (error: NodeJS.ErrnoException) =>
-      fail(
-        new Setback(
-          'unreachable',
-          `The proxy could not be reached (${error.code ?? error.message}).`,
-        ),
-      ),
+    request.on('timeout', () =>
+      request.destroy(Object.assign(new Error('The proxy did not answer.'), { code: 'ETIMEDOUT' })),
     );
-    request.on('connect', ({ statusCode = 0, headers: told }, socket) => {
+    request.on('error', fail);
+    request.on('connect', ({ statusCode = 0 }, socket) => {
       socket.setTimeout(0);
       if (statusCode === 200)
         return done?.(null, connect({ ...(options as ConnectionOptions), socket }));
       socket.destroy();
-      fail(
-        statusCode === 407 || statusCode >= 500
-          ? statusFailure(statusCode, told, 'The proxy')
-          : failure(
-              'proxy_refused',
-              `The proxy refused ${path} with status ${statusCode}.`,
-              'Ask the operator to allow that host at the proxy.',
-            ),
-      );
+      fail(new TunnelRefused(statusCode));
     });
     request.end();
   }

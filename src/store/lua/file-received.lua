@@ -1,0 +1,9 @@
+-- Records how far an upload has durably got, if its writer has not been replaced.
+-- include file
+local file, refusal = load_for_caller()
+if not file then return refusal end
+if file.blob then return { refused = 'lock_lost' } end
+
+file.progress = args.progress
+save_file(file)
+return { saved = true }

@@ -1,0 +1,13 @@
+-- Reads an upload, and lets args.writer take it over. The newest request wins, since the one
+-- before may hang on a dead connection; whatever that one still does is fenced off.
+-- include file
+local file = load_file(args.file)
+if not file or file.task then return end
+if file.blob then return { entry = entry_of(file) } end
+
+if args.writer and (args.at or file.progress.offset) == file.progress.offset then
+  file.writer = args.writer
+  if not args.at then file.progress = { offset = 0 } end
+  save_file(file)
+end
+return { owner = file.owner, upload = file.upload, progress = file.progress }

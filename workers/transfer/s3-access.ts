@@ -1,0 +1,83 @@
+import {
+  isS3Address,
+  isUnder,
+  parseS3Address,
+  type S3Address,
+} from '../../src/files/s3-address.js';
+import type { Bucket } from '../../src/files/s3-bucket.js';
+import { isPassing, statusOf } from '../../src/files/s3-errors.js';
+import type { TransferSettings } from '../../src/files/transfer-settings.js';
+import type { ToolError } from '../../src/index.js';
+import { errorCode, failure, networkFailure, Setback } from './failures.js';
+
+/**
+ * The worker's credentials are not the caller's, so they are used only where the operator has
+ * said, and never on the file store, which holds every owner's files.
+ */
+export function allowedAddress(
+  url: string,
+  { allowBuckets = [], store = '' }: TransferSettings,
+): S3Address {
+  let address: S3Address;
+  try {
+    address = parseS3Address(url);
+  } catch (error) {
+    throw failure(
+      'invalid_url',
+      `That address will not do: ${(error as RangeError).message}.`,
+      'Correct the address.',
+    );
+  }
+  if (isS3Address(store) && isUnder(address, parseS3Address(store))) {
+    throw failure(
+      'bucket_not_allowed',
+      "That address is inside Longhaul's own file store.",
+      'Name a stored file by its id, and use another address for anything else.',
+    );
+  }
+  if (!allowBuckets.some((prefix) => isUnder(address, parseS3Address(prefix)))) {
+    throw failure(
+      'bucket_not_allowed',
+      `The operator has not allowed transfers with that part of the bucket ${address.bucket}.`,
+      'Use a presigned https URL, or ask the operator to add it to --allow-buckets.',
+    );
+  }
+  return address;
+}
+
+export async function openAllowed(
+  url: string,
+  settings: TransferSettings,
+): Promise<{ bucket: Bucket; key: string }> {
+  const { bucket, key } = allowedAddress(url, settings);
+  if (key === '' || key.endsWith('/')) {
+    throw failure(
+      'invalid_url',
+      'That address names a folder, not an object.',
+      'Write it as s3://bucket/key.',
+    );
+  }
+  const s3 = await import('../../src/files/s3-bucket.js');
+  return { bucket: await s3.Bucket.open(bucket, settings), key };
+}
+
+export function s3Refusal(why: string, bucket: string): ToolError {
+  return failure(
+    'forbidden',
+    `S3 refused the worker's request to the bucket ${bucket} (${why}).`,
+    "Check the key, then ask the operator to check the worker's AWS credentials, their rights, and AWS_REGION.",
+  );
+}
+
+/** What an error of the AWS SDK means. Its text is left out, since that can quote the request. */
+export function s3Failure(error: unknown, bucket: string): unknown {
+  const [status, { name }] = [statusOf(error), error as Error];
+  if (name === 'CredentialsProviderError') return s3Refusal('it has no credentials', bucket);
+  if (!status && !Object.hasOwn(error as Error, '$metadata')) return error;
+  if (!status && errorCode(error)) return networkFailure(error, 'S3');
+  if (isPassing(error) || name === 'NoSuchUpload')
+    return new Setback('server_error', `S3 failed for now (${name}).`);
+  if (name === 'NoSuchBucket')
+    return failure('not_found', `There is no bucket ${bucket}.`, 'Check the address.');
+  return status ? s3Refusal(name, bucket) : error;
+}
