@@ -17,7 +17,25 @@ import { bytes, MiB } from '../support/origin.js';
 fc.configureGlobal({ seed: 4, numRuns: 300 });
 
 const awkward = fc
-  .array(fc.oneof(fc.constantFrom('..', '/', '\\', '.', ' ', '-', '\0', 'con', '\u202e', '"', 'é'.repeat(70), '\ud800'), fc.string({ unit: 'binary' })))
+  .array(
+    fc.oneof(
+      fc.constantFrom(
+        '..',
+        '/',
+        '\\',
+        '.',
+        ' ',
+        '-',
+        '\0',
+        'con',
+        '\u202e',
+        '"',
+        'é'.repeat(70),
+        '\ud800',
+      ),
+      fc.string({ unit: 'binary' }),
+    ),
+  )
   .map((parts) => parts.join(''));
 
 describe('a name', () => {
@@ -58,8 +76,11 @@ describe('a name', () => {
 });
 
 test('ranges agree with a set of offsets', () => {
-  const range = fc.tuple(fc.nat(40), fc.nat(8)).map(([start, length]) => ({ start, end: start + length }));
-  const offsets = (ranges) => ranges.flatMap(({ start, end }) => Array.from({ length: end - start }, (_, i) => start + i));
+  const range = fc
+    .tuple(fc.nat(40), fc.nat(8))
+    .map(([start, length]) => ({ start, end: start + length }));
+  const offsets = (ranges) =>
+    ranges.flatMap(({ start, end }) => Array.from({ length: end - start }, (_, i) => start + i));
   fc.assert(
     fc.property(fc.array(range), range, (added, whole) => {
       const held = new Set<number>(offsets(added));
@@ -91,7 +112,10 @@ describe('a Range header', () => {
     fc.assert(
       fc.property(fc.stringMatching(/^bytes=\d{0,22}-\d{0,22}$/), fc.nat(), (header, size) => {
         const range = parseRange(header, size);
-        return typeof range !== 'object' || (range.start >= 0 && range.start < range.end && range.end <= size);
+        return (
+          typeof range !== 'object' ||
+          (range.start >= 0 && range.start < range.end && range.end <= size)
+        );
       }),
     );
   });
@@ -109,18 +133,24 @@ describe('a host pattern', () => {
     ['[::1]', '::1', true],
     ['fd00::/8', '[fd12::1]', true],
     ['bücher.example', 'xn--bcher-kva.example', true],
-  ])('%s and %s: %s', (pattern, host, matches) => expect(parseHostPattern(pattern)(host)).toBe(matches));
+  ])('%s and %s: %s', (pattern, host, matches) =>
+    expect(parseHostPattern(pattern)(host)).toBe(matches),
+  );
 
   test('is either read or refused with the fix', () => {
     expect(() => parseHostPattern('nas:9000')).toThrow('without a port');
     fc.assert(
-      fc.property(fc.oneof(fc.string(), fc.domain(), fc.ipV4Extended(), fc.ipV6()), fc.string(), (text, host) => {
-        try {
-          return typeof parseHostPattern(text)(host) === 'boolean';
-        } catch (error) {
-          return error instanceof RangeError && error.message.includes('write a host');
-        }
-      }),
+      fc.property(
+        fc.oneof(fc.string(), fc.domain(), fc.ipV4Extended(), fc.ipV6()),
+        fc.string(),
+        (text, host) => {
+          try {
+            return typeof parseHostPattern(text)(host) === 'boolean';
+          } catch (error) {
+            return error instanceof RangeError && error.message.includes('write a host');
+          }
+        },
+      ),
     );
   });
 });
@@ -136,11 +166,16 @@ describe('an S3 address', () => {
   });
 
   test('cannot climb out of its prefix', () => {
-    const key = fc.array(fc.constantFrom('a', '.', '..', '/', '\\', '\t')).map((parts) => parts.join(''));
+    const key = fc
+      .array(fc.constantFrom('a', '.', '..', '/', '\\', '\t'))
+      .map((parts) => parts.join(''));
     fc.assert(
       fc.property(key, (rest) => {
         try {
-          return new URL(parseS3Address(`s3://data/in/${rest}`).key, 'http://s3/').pathname.startsWith('/in/');
+          return new URL(
+            parseS3Address(`s3://data/in/${rest}`).key,
+            'http://s3/',
+          ).pathname.startsWith('/in/');
         } catch (error) {
           return error instanceof RangeError;
         }
@@ -152,15 +187,25 @@ describe('an S3 address', () => {
 test('the part size keeps any object within 10,000 parts', () => {
   expect(partSizeFor(10_000 * 8 * MiB)).toBe(8 * MiB);
   expect(partSizeFor(10_000 * 8 * MiB + 1)).toBe(9 * MiB);
-  fc.assert(fc.property(fc.integer({ min: 0, max: 5 * MiB * MiB }), (size) => size / partSizeFor(size) <= 10_000));
+  fc.assert(
+    fc.property(
+      fc.integer({ min: 0, max: 5 * MiB * MiB }),
+      (size) => size / partSizeFor(size) <= 10_000,
+    ),
+  );
 });
 
 describe('a link', () => {
   const file = newId();
   const secrets = ['an old secret, long enough'];
-  const made = new Links(new Keyring(secrets), () => 0).make('read', 'http://host', { file, name: "it's (1).txt", expiresAt: 5000 });
+  const made = new Links(new Keyring(secrets), () => 0).make('read', 'http://host', {
+    file,
+    name: "it's (1).txt",
+    expiresAt: 5000,
+  });
   const token = new URL(made).searchParams.get('token')!;
-  const at = (now: number) => new Links(new Keyring(['the new secret, long enough', ...secrets]), () => now);
+  const at = (now: number) =>
+    new Links(new Keyring(['the new secret, long enough', ...secrets]), () => now);
 
   test('works for its file until it expires, through a rotation of the secret', () => {
     expect(made).not.toMatch(/[ '()&]/);
@@ -184,7 +229,9 @@ describe('writing', () => {
   test('a write that comes back short is continued, and one of nothing means a full disk', async () => {
     const [content, disk] = [bytes(1000), Buffer.alloc(1010)];
     const taking = (most: number): any => ({
-      writev: async (chunks, at) => ({ bytesWritten: Buffer.concat(chunks).copy(disk, at, 0, most) }),
+      writev: async (chunks, at) => ({
+        bytesWritten: Buffer.concat(chunks).copy(disk, at, 0, most),
+      }),
     });
     await writeFully(taking(7), [content.subarray(0, 300), content.subarray(300)], 10);
     expect(disk.subarray(10)).toEqual(content);
@@ -197,7 +244,8 @@ describe('writing', () => {
       yield* [Buffer.from('a'), Buffer.from('b'), Buffer.from('c')];
       throw new Error('cut');
     }
-    const slowly = (batch: Uint8Array[]) => new Promise(setImmediate).then(() => void written.push(...batch));
+    const slowly = (batch: Uint8Array[]) =>
+      new Promise(setImmediate).then(() => void written.push(...batch));
     await expect(writeBehind(source(), 0, slowly)).rejects.toThrow('cut');
     expect(Buffer.concat(written).toString()).toBe('abc');
   });

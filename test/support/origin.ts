@@ -50,17 +50,26 @@ export class Hit {
     return Number(/\d+/.exec(this.request.headers.range ?? '0')![0]);
   }
 
-  reply(status: number, headers: Record<string, string | number> = {}, body: string | Buffer = ''): void {
+  reply(
+    status: number,
+    headers: Record<string, string | number> = {},
+    body: string | Buffer = '',
+  ): void {
     this.response.writeHead(status, headers).end(body);
   }
 
   /** Answers as a correct server would, but for what `how` says. */
   async serve(content: Buffer, how: Serving = {}): Promise<void> {
-    const { etag = `"${sha256(content.subarray(0, 64)).slice(0, 8)}-${content.length}"`, ranges = true } = how;
+    const {
+      etag = `"${sha256(content.subarray(0, 64)).slice(0, 8)}-${content.length}"`,
+      ranges = true,
+    } = how;
     const { range, 'if-range': ifRange = etag } = this.request.headers;
-    const [, first, last] = (ranges && ifRange === etag && /^bytes=(\d+)-(\d*)$/.exec(range ?? '')) || [];
+    const [, first, last] =
+      (ranges && ifRange === etag && /^bytes=(\d+)-(\d*)$/.exec(range ?? '')) || [];
     const start = Number(first ?? 0);
-    if (first && start >= content.length) return this.reply(416, { 'content-range': `bytes */${content.length}` });
+    if (first && start >= content.length)
+      return this.reply(416, { 'content-range': `bytes */${content.length}` });
 
     const body = content.subarray(start, last ? Number(last) + 1 : undefined);
     const headers = {
@@ -69,7 +78,10 @@ export class Hit {
       'content-range': first && `bytes ${start}-${start + body.length - 1}/${content.length}`,
       ...how.headers,
     };
-    this.response.writeHead(first ? 206 : 200, Object.fromEntries(Object.entries(headers).filter(([, value]) => value)));
+    this.response.writeHead(
+      first ? 206 : 200,
+      Object.fromEntries(Object.entries(headers).filter(([, value]) => value)),
+    );
     const pause = how.cutAfter ?? how.holdAfter ?? Infinity;
     await this.write(body.subarray(0, pause));
     if (pause < body.length && how.cutAfter !== undefined) return void this.request.socket.end();
@@ -83,7 +95,10 @@ export class Hit {
     for (let at = 0; at < body.length && !this.response.destroyed; at += MiB) {
       const chunk = body.subarray(at, at + MiB);
       this.sent += chunk.length;
-      await Promise.race([new Promise((resolve) => this.response.write(chunk, resolve)), this.closed]);
+      await Promise.race([
+        new Promise((resolve) => this.response.write(chunk, resolve)),
+        this.closed,
+      ]);
     }
   }
 
@@ -108,16 +123,22 @@ export interface Origin {
 /** A server on loopback that does whatever the test says. It is closed when the test ends. */
 export async function startOrigin(
   answer: (hit: Hit) => unknown,
-  { tls, onFinished = onTestFinished }: { tls?: https.ServerOptions; onFinished?: (close: () => void) => void } = {},
+  {
+    tls,
+    onFinished = onTestFinished,
+  }: { tls?: https.ServerOptions; onFinished?: (close: () => void) => void } = {},
 ): Promise<Origin> {
   const hits: Hit[] = [];
   const news = new EventEmitter();
-  const server = (tls ? https.createServer(tls) : http.createServer()).on('request', (request, response) => {
-    const hit = new Hit(hits.length, request, response);
-    hits.push(hit);
-    news.emit('hit');
-    void answer(hit);
-  });
+  const server = (tls ? https.createServer(tls) : http.createServer()).on(
+    'request',
+    (request, response) => {
+      const hit = new Hit(hits.length, request, response);
+      hits.push(hit);
+      news.emit('hit');
+      void answer(hit);
+    },
+  );
   onFinished(() => server.close().closeAllConnections());
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address() as AddressInfo;

@@ -14,21 +14,46 @@ fc.configureGlobal({ seed: 4, numRuns: 300 });
 // The guard is given a stub for a resolver and no socket: nothing here connects to anything.
 describe('the address guard', () => {
   const resolving = (addresses: string[], allowed: string[] = []) =>
-    new AddressGuard(allowed, async () => addresses.map((address) => ({ address, family: address.includes(':') ? 6 : 4 }))).resolve('files.example');
+    new AddressGuard(allowed, async () =>
+      addresses.map((address) => ({ address, family: address.includes(':') ? 6 : 4 })),
+    ).resolve('files.example');
 
   test.each([
-    ...['0.0.0.0', '127.8.8.8', '10.0.0.1', '172.16.0.1', '192.168.1.1', '169.254.7.7', '100.64.0.1'],
-    ...['192.0.2.1', '198.18.0.1', '224.0.0.1', '255.255.255.255', '::', '::1', 'fe80::1', 'fd00::1', 'fec0::1'],
+    ...[
+      '0.0.0.0',
+      '127.8.8.8',
+      '10.0.0.1',
+      '172.16.0.1',
+      '192.168.1.1',
+      '169.254.7.7',
+      '100.64.0.1',
+    ],
+    ...[
+      '192.0.2.1',
+      '198.18.0.1',
+      '224.0.0.1',
+      '255.255.255.255',
+      '::',
+      '::1',
+      'fe80::1',
+      'fd00::1',
+      'fec0::1',
+    ],
     ...['ff02::1', '::ffff:10.0.0.1', '::7f00:1', '64:ff9b::a00:1', '2002:a00:1::', '2001::1'],
   ])('refuses %s, by name or as a literal', async (address) => {
-    const refusal = { diagnostics: { kind: 'blocked_address', nextStep: expect.stringContaining('--allow-hosts') } };
+    const refusal = {
+      diagnostics: { kind: 'blocked_address', nextStep: expect.stringContaining('--allow-hosts') },
+    };
     await expect(resolving([address])).rejects.toMatchObject(refusal);
     expect(() => new AddressGuard().checkLiteral(address)).toThrow('may not reach');
   });
 
-  test.each(['93.184.216.34', '172.32.0.1', '2606:2800:220:1::1', '64:ff9b::5db8:d822'])('admits %s', async (address) => {
-    await expect(resolving([address])).resolves.toMatchObject([{ address }]);
-  });
+  test.each(['93.184.216.34', '172.32.0.1', '2606:2800:220:1::1', '64:ff9b::5db8:d822'])(
+    'admits %s',
+    async (address) => {
+      await expect(resolving([address])).resolves.toMatchObject([{ address }]);
+    },
+  );
 
   test('refuses a name if any one of its addresses is private', async () => {
     await expect(resolving(['93.184.216.34', '10.0.0.1'])).rejects.toThrow(ToolError);
@@ -37,7 +62,9 @@ describe('the address guard', () => {
   test('admits what the operator allows, by name or by range, and no more', async () => {
     await expect(resolving(['10.0.0.1'], ['files.example'])).resolves.toHaveLength(1);
     await expect(resolving(['10.0.0.1'], ['10.0.0.0/24'])).resolves.toHaveLength(1);
-    await expect(resolving(['10.0.1.1'], ['10.0.0.0/24', 'other.example'])).rejects.toThrow(ToolError);
+    await expect(resolving(['10.0.1.1'], ['10.0.0.0/24', 'other.example'])).rejects.toThrow(
+      ToolError,
+    );
   });
 });
 
@@ -46,7 +73,9 @@ describe('an address', () => {
     fc.assert(
       fc.property(fc.stringMatching(/^[!"$-~]*$/), (query) => {
         expect(parseTarget(`https://host/a?${query}#part`).path).toBe(`/a?${query}`);
-        expect(parseTarget(`b?${query}`, parseTarget('https://host/a?old')).path).toBe(`/b?${query}`);
+        expect(parseTarget(`b?${query}`, parseTarget('https://host/a?old')).path).toBe(
+          `/b?${query}`,
+        );
       }),
     );
   });
@@ -62,19 +91,28 @@ describe('an address', () => {
 
   test('is either fit for a request line or refused with a tool error', () => {
     fc.assert(
-      fc.property(fc.constantFrom('', 'http://', 'https://h/', 'file:'), fc.string({ unit: 'binary' }), (start, rest) => {
-        try {
-          return /^\/[!-~]*$/.test(parseTarget(start + rest).path);
-        } catch (error) {
-          return error instanceof ToolError;
-        }
-      }),
+      fc.property(
+        fc.constantFrom('', 'http://', 'https://h/', 'file:'),
+        fc.string({ unit: 'binary' }),
+        (start, rest) => {
+          try {
+            return /^\/[!-~]*$/.test(parseTarget(start + rest).path);
+          } catch (error) {
+            return error instanceof ToolError;
+          }
+        },
+      ),
     );
   });
 
   test('is percent-decoded as far as it can be', () => {
     expect(decoded('100%-%zz-%41')).toBe('100%-%zz-A');
-    fc.assert(fc.property(fc.string({ unit: 'grapheme' }), (text) => decoded(encodeURIComponent(text)) === text));
+    fc.assert(
+      fc.property(
+        fc.string({ unit: 'grapheme' }),
+        (text) => decoded(encodeURIComponent(text)) === text,
+      ),
+    );
   });
 });
 
@@ -85,7 +123,10 @@ describe('a reply', () => {
     const offset = fc.oneof(fc.nat(9), fc.integer({ min: 0, max: 2 ** 45 }));
     fc.assert(
       fc.property(offset, offset, offset, (first, last, size) => {
-        const expected = first <= last && last < size ? { range: { start: first, end: last + 1 }, size } : undefined;
+        const expected =
+          first <= last && last < size
+            ? { range: { start: first, end: last + 1 }, size }
+            : undefined;
         expect(parseContentRange(`bytes ${first}-${last}/${size}`)).toEqual(expected);
       }),
     );
@@ -106,7 +147,9 @@ describe('a reply', () => {
   test("may ask for a wait in seconds, or until a time on the server's own clock", () => {
     expect(retryAfter({ 'retry-after': ' 7 ' })).toBe(7000);
     expect(retryAfter({ 'retry-after': date, date: earlier })).toBe(5000);
-    fc.assert(fc.property(fc.string(), (value) => (retryAfter({ 'retry-after': value, date }) ?? 0) >= 0));
+    fc.assert(
+      fc.property(fc.string(), (value) => (retryAfter({ 'retry-after': value, date }) ?? 0) >= 0),
+    );
   });
 
   test('may name its file in raw UTF-8, in Latin-1, or not at all', () => {
@@ -119,7 +162,8 @@ describe('a reply', () => {
 });
 
 describe('NO_PROXY', () => {
-  const direct = (url: string, entry: string) => !proxyFor(new URL(url), { httpsProxy: 'http://proxy', noProxy: [entry] });
+  const direct = (url: string, entry: string) =>
+    !proxyFor(new URL(url), { httpsProxy: 'http://proxy', noProxy: [entry] });
 
   test.each([
     ['https://a.example', '*', true],
@@ -134,12 +178,17 @@ describe('NO_PROXY', () => {
   ])('%s with %s: %s', (url, entry, exempt) => expect(direct(url, entry)).toBe(exempt));
 
   test('may hold anything', () => {
-    fc.assert(fc.property(fc.string(), (entry) => typeof direct('https://a.example', entry) === 'boolean'));
+    fc.assert(
+      fc.property(fc.string(), (entry) => typeof direct('https://a.example', entry) === 'boolean'),
+    );
   });
 });
 
 test('transferTools passes over other settings, and refuses a wrong one with the fix', () => {
-  expect(transferTools({ port: 1, stallTimeout: '5s' } as any).map(({ name }) => name)).toEqual(['download', 'upload']);
+  expect(transferTools({ port: 1, stallTimeout: '5s' } as any).map(({ name }) => name)).toEqual([
+    'download',
+    'upload',
+  ]);
   expect(() => transferTools({ allowHost: 'nas' } as any)).toThrow('allowHosts');
   expect(() => transferTools({ allowBuckets: 'data' })).toThrow('s3://bucket/key');
 });

@@ -84,7 +84,7 @@ export function uploadTool(settings: TransferSettings): Tool {
         );
         await bucket.abort(multipart, ctx.signal).finally(() => bucket.close());
       }
-      const url = ctx.checkpoint('tus', TUS_STATE).value;
+      const url = ctx.checkpoint('tus', TUS_STATE).value?.url;
       if (url)
         await overHttp(input, settings, (destination) =>
           deleteTusUpload(destination, url, ctx.signal),
@@ -144,7 +144,7 @@ async function send(
       ? uploadByTus(destination, { ...sending, saved: tus })
       : uploadByPut(destination, { ...sending, saved: ctx.checkpoint('put', PUT_STATE) }),
   );
-  const { url } = parseTarget(tus.value ?? input.to);
+  const { url } = parseTarget(tus.value?.url ?? input.to);
   return url.origin + url.pathname;
 }
 

@@ -15,6 +15,8 @@ export const S3_STATE = z.object({
   partSize: z.number(),
   /** Goes into the object's metadata, to tell it from another at the same key. */
   stamp: z.string(),
+  /** Only so that the runner sees the task get somewhere, however often its worker dies. */
+  sent: z.number().optional(),
   completing: z.boolean().optional(),
 });
 type State = z.infer<typeof S3_STATE>;
@@ -93,8 +95,7 @@ async function sendParts(
   let done = parts.reduce((sum, part) => sum + part.size, 0);
   sending.sent(done);
 
-  // Saving tells the runner that the task is getting somewhere, however often its worker dies.
-  const pacer = new Pacer(() => saved.save(upload), PARTS_AT_ONCE);
+  const pacer = new Pacer(() => saved.save({ ...upload, sent: done }), PARTS_AT_ONCE);
   await runLanes(PARTS_AT_ONCE, signal, async (stop) => {
     for (let number = missing.shift(); number; number = missing.shift()) {
       const range = rangeOfPart(number, upload.partSize, payload.size);

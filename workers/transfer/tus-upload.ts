@@ -5,8 +5,13 @@ import type { Reply } from './http-client.js';
 import { metered, type Sending } from './sending.js';
 import { parseTarget, type Target } from './target.js';
 
-/** The address of the upload that the endpoint made. */
-export const TUS_STATE = z.string();
+export const TUS_STATE = z.object({
+  /** The address of the upload that the endpoint made. */
+  url: z.string(),
+  /** Only so that the runner sees the task get somewhere: the server is asked for the true one. */
+  offset: z.number(),
+});
+export type TusState = z.infer<typeof TUS_STATE>;
 
 const TUS = { 'tus-resumable': '1.0.0' };
 /** Some servers keep nothing of a PATCH that is cut, so this is the most that a cut can cost. */
@@ -16,18 +21,15 @@ type Head = Pick<Reply, 'status' | 'headers' | 'host'>;
 
 export async function uploadByTus(
   destination: Destination,
-  sending: Sending<string>,
+  sending: Sending<TusState>,
 ): Promise<void> {
   const { payload, signal, saved } = sending;
-  let offset =
-    saved.value === undefined
-      ? undefined
-      : await offsetAt(destination, parseTarget(saved.value), sending);
-  if (offset === undefined) {
-    await saved.save(await create(destination, sending));
-    offset = 0;
+  let url = saved.value?.url;
+  let offset = url === undefined ? url : await offsetAt(destination, parseTarget(url), sending);
+  if (url === undefined || offset === undefined) {
+    [url, offset] = [await create(destination, sending), 0];
+    await saved.save({ url, offset });
   }
-  const url = saved.value!;
   while (offset < payload.size) {
     const range = { start: offset, end: Math.min(offset + PATCH_SIZE, payload.size) };
     let sent: number = offset;
@@ -51,8 +53,7 @@ export async function uploadByTus(
         `${reply.host} has the upload at another offset, or no longer.`,
       );
     offset = offsetIn(reply, range.start + 1, range.end);
-    // Saving tells the runner that the task is getting somewhere, however often its worker dies.
-    await saved.save(url);
+    await saved.save({ url, offset });
   }
 }
 
@@ -70,7 +71,7 @@ export async function deleteTusUpload(
   if (problem instanceof Setback) throw problem;
 }
 
-async function create(destination: Destination, { payload }: Sending<string>): Promise<string> {
+async function create(destination: Destination, { payload }: Sending<TusState>): Promise<string> {
   const given = Object.keys(destination.given).some(
     (name) => name.toLowerCase() === 'upload-metadata',
   );
@@ -98,7 +99,7 @@ async function create(destination: Destination, { payload }: Sending<string>): P
 async function offsetAt(
   destination: Destination,
   upload: Target,
-  { payload, signal }: Sending<string>,
+  { payload, signal }: Sending<TusState>,
 ): Promise<number | undefined> {
   const reply = await destination.call({ method: 'HEAD', headers: TUS, signal }, upload);
   if ([403, 404, 410].includes(reply.status)) return undefined;
