@@ -41,8 +41,8 @@ export class DiskPartial implements PartialFile {
 
   write(chunks: AsyncIterable<Uint8Array>, at: number): Promise<void> {
     return withFile(this.#path, 'r+', (handle) =>
-      writeBehind(chunks, at, async (batch, range) => {
-        await writeFully(handle, batch, range.start);
+      writeBehind(chunks, at, async (bytes, range) => {
+        await writeFully(handle, bytes, range.start);
         this.#own = withRange(this.#own, range);
         this.written = withRange(this.written, range);
         this.#hash?.follow(this.#path, prefixOf(this.written));
@@ -76,7 +76,7 @@ export class DiskPartial implements PartialFile {
           let at = start;
           for await (const block of blocksOf(source, { start, end })) {
             signal?.throwIfAborted();
-            const copied = layer === this.#layer ? undefined : writeFully(target, [block], at);
+            const copied = layer === this.#layer ? undefined : writeFully(target, block, at);
             hash.update(block);
             at += block.length;
             await copied;

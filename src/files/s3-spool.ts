@@ -25,16 +25,16 @@ export class Spool {
     landed: (range: ByteRange) => unknown,
   ): Promise<void> {
     await mkdir(this.directory, { recursive: true, mode: 0o700 });
-    await writeBehind(chunks, at, async (batch, range) => {
-      for (let { start } = range, rest = batch; start < range.end;) {
+    await writeBehind(chunks, at, async (bytes, range) => {
+      for (let { start } = range; start < range.end;) {
         const part = this.partAt(start);
         const end = Math.min(range.end, part * this.partSize);
-        const [head, tail] = split(rest, end - start);
+        const stretch = bytes.subarray(start - range.start, end - range.start);
         await withFile(this.#path(part), constants.O_WRONLY | constants.O_CREAT, (handle) =>
-          writeFully(handle, head, start % this.partSize),
+          writeFully(handle, stretch, start % this.partSize),
         );
         await landed({ start, end });
-        [start, rest] = [end, tail];
+        start = end;
       }
     });
   }
@@ -63,18 +63,4 @@ export class Spool {
   #path(part: number): string {
     return join(this.directory, `${this.#attempt}-${part}`);
   }
-}
-
-function split(chunks: Uint8Array[], bytes: number): [Uint8Array[], Uint8Array[]] {
-  let left = bytes;
-  for (const [index, chunk] of chunks.entries()) {
-    if (chunk.length > left) {
-      return [
-        [...chunks.slice(0, index), chunk.subarray(0, left)],
-        [chunk.subarray(left), ...chunks.slice(index + 1)],
-      ];
-    }
-    left -= chunk.length;
-  }
-  return [chunks, []];
 }

@@ -229,13 +229,13 @@ describe('writing', () => {
   test('a write that comes back short is continued, and one of nothing means a full disk', async () => {
     const [content, disk] = [bytes(1000), Buffer.alloc(1010)];
     const taking = (most: number): any => ({
-      writev: async (chunks, at) => ({
-        bytesWritten: Buffer.concat(chunks).copy(disk, at, 0, most),
+      write: async (from, offset, length, at) => ({
+        bytesWritten: from.copy(disk, at, offset, offset + Math.min(length, most)),
       }),
     });
-    await writeFully(taking(7), [content.subarray(0, 300), content.subarray(300)], 10);
+    await writeFully(taking(7), content, 10);
     expect(disk.subarray(10)).toEqual(content);
-    await expect(writeFully(taking(0), [content], 0)).rejects.toMatchObject({ code: 'ENOSPC' });
+    await expect(writeFully(taking(0), content, 0)).rejects.toMatchObject({ code: 'ENOSPC' });
   });
 
   test('what a source gave before it threw is written', async () => {
@@ -244,8 +244,8 @@ describe('writing', () => {
       yield* [Buffer.from('a'), Buffer.from('b'), Buffer.from('c')];
       throw new Error('cut');
     }
-    const slowly = (batch: Uint8Array[]) =>
-      new Promise(setImmediate).then(() => void written.push(...batch));
+    const slowly = (block: Uint8Array) =>
+      new Promise(setImmediate).then(() => void written.push(Buffer.from(block)));
     await expect(writeBehind(source(), 0, slowly)).rejects.toThrow('cut');
     expect(Buffer.concat(written).toString()).toBe('abc');
   });

@@ -9,6 +9,7 @@ import type { AddressGuard } from './address-guard.js';
 import { networkFailure, Setback } from './failures.js';
 
 import type { Target } from './target.js';
+import { freeing, withWideReads } from './wide-reads.js';
 
 export interface ClientSettings extends ProxySettings {
   stallTimeout: number;
@@ -26,7 +27,10 @@ export interface Reply {
   status: number;
   headers: IncomingHttpHeaders;
   host: string;
-  /** The bytes as sent, never decoded. Throws a `Setback` if they stall or are cut short. */
+  /**
+   * The bytes as sent, never decoded; a chunk is good only until the next is asked for. Throws a
+   * `Setback` if they stall or are cut short.
+   */
   body(): AsyncGenerator<Buffer>;
   /** Lets go of the body, read or not. */
   close(): void;
@@ -34,8 +38,8 @@ export interface Reply {
 
 /** The connections of one transfer. Without a `guard`, it is for addresses that the operator gave. */
 export class HttpClient {
-  readonly #plain = new http.Agent({ keepAlive: true });
-  readonly #secure = new https.Agent({ keepAlive: true });
+  readonly #plain = withWideReads(new http.Agent({ keepAlive: true }));
+  readonly #secure = withWideReads(new https.Agent({ keepAlive: true }));
   #tunnel: TunnelAgent | undefined;
 
   constructor(
@@ -108,9 +112,8 @@ export class HttpClient {
 
   async *#body(response: IncomingMessage, host: string): AsyncGenerator<Buffer> {
     try {
-      yield* watched<Buffer>(response, this.settings.stallTimeout, () =>
-        response.destroy(this.#stalled(host)),
-      );
+      const stalled = (): void => void response.destroy(this.#stalled(host));
+      yield* freeing(watched(response, this.settings.stallTimeout, stalled));
     } catch (error) {
       throw networkFailure(error, host);
     }
