@@ -1,5 +1,6 @@
-import { Worker } from 'bullmq';
+import { type Job, WaitingError, Worker } from 'bullmq';
 import type { Connection } from '../store/connection.js';
+import { within } from '../task/waiting.js';
 import { type JobData, queuePrefix } from './job.js';
 
 export interface ConsumerOptions {
@@ -9,21 +10,21 @@ export interface ConsumerOptions {
   pool: string;
   slots: number;
   lockDuration: number;
-  /** Holds a slot until it resolves. */
+  /** Holds a slot until it resolves. Must not reject. */
   handle(tool: string, job: JobData): Promise<void>;
   onError(error: Error): void;
 }
 
+const CLOSE_PATIENCE = 500;
+
 /** Takes one pool's jobs, as many at a time as it has slots. */
 export class Consumer {
   readonly #worker: Worker<JobData, void>;
-  readonly #slots: number;
   #borrowed = 0;
 
-  constructor(options: ConsumerOptions) {
+  constructor(private readonly options: ConsumerOptions) {
     const { connection, namespace, pool, slots, lockDuration } = options;
-    this.#slots = slots;
-    this.#worker = new Worker<JobData, void>(pool, (job) => options.handle(job.name, job.data), {
+    this.#worker = new Worker<JobData, void>(pool, (job, token) => this.#process(job, token), {
       connection,
       prefix: queuePrefix(namespace, pool),
       concurrency: slots,
@@ -31,10 +32,16 @@ export class Consumer {
       stalledInterval: Math.ceil(lockDuration / 2),
       // Deaths are counted on the task. Past this count BullMQ would fail the job unseen.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
+      // One idle worker is woken for a job. If it dies just then, the others look again this soon.
+      drainDelay: 1,
       runRetryDelay: 250,
       skipVersionCheck: true,
     });
     this.#worker.on('error', (error) => options.onError(error));
+  }
+
+  get taking(): boolean {
+    return !this.#worker.isPaused();
   }
 
   ready(): Promise<void> {
@@ -47,13 +54,27 @@ export class Consumer {
     return () => this.#resize(-1);
   }
 
-  /** Takes no more jobs. Resolves when those in hand are done; never, while Redis is away. */
-  close(): Promise<void> {
-    return this.#worker.close();
+  stopTaking(): void {
+    void this.#worker.pause(true);
+  }
+
+  /** Returns even while Redis is away, when BullMQ's own graceful close would hang. */
+  async close(): Promise<void> {
+    // Jobs that have just been handled are completed in this turn; a ping then follows them out.
+    await new Promise(setImmediate);
+    await within(CLOSE_PATIENCE, this.options.connection.ping().catch(Boolean));
+    await within(CLOSE_PATIENCE, this.#worker.close(true));
+  }
+
+  async #process(job: Job<JobData>, token: string | undefined): Promise<void> {
+    if (this.taking) return this.options.handle(job.name, job.data);
+    // A fetch that was already waiting has brought one more.
+    await job.moveToWait(token);
+    throw new WaitingError();
   }
 
   #resize(by: number): void {
     this.#borrowed += by;
-    this.#worker.concurrency = Math.max(1, this.#slots - this.#borrowed);
+    this.#worker.concurrency = Math.max(1, this.options.slots - this.#borrowed);
   }
 }

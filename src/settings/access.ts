@@ -3,10 +3,13 @@ import { list, optionalSetting, parsed, parseHttpUrl, setting, text, toggle } fr
 
 const role = 'front end';
 
-function parseToken(pair: string): { owner: string; token: string } {
-  const [, owner, token] = /^([^:\s][^:]*?)\s*:\s*([!-~]+)$/.exec(pair) ?? [];
-  if (!owner || !token) throw new RangeError('write owner:token pairs, with commas between them');
-  return { owner, token };
+function parseToken(entry: string): { owner: string; token: string; scopes: string[] } {
+  const [, owner, rest = ''] = /^([^:]+):(.*)$/.exec(entry) ?? [];
+  const [token = '', ...scopes] = rest.trim().split(/\s+/);
+  if (!owner || !/^[!-~]+$/.test(token)) {
+    throw new RangeError('write owner:token pairs, with commas between them');
+  }
+  return { owner: owner.trim(), token, scopes };
 }
 
 function parseRange(range: string): [ipaddr.IPv4 | ipaddr.IPv6, number] {
@@ -30,7 +33,12 @@ export const accessSettings = {
       (pairs) => new Set(pairs.map(({ token }) => token)).size === pairs.length,
       'has the same token twice; give each owner tokens of their own',
     ),
-    { role, value: 'list', otherwise: 'none', help: 'static bearer tokens, as `owner:token`' },
+    {
+      role,
+      value: 'list',
+      otherwise: 'none',
+      help: 'static bearer tokens, as `owner:token`; any scopes follow, after spaces',
+    },
   ),
   oauthIssuer: optionalSetting(parsed(text, checkIssuer), {
     role,

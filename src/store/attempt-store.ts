@@ -17,6 +17,8 @@ export interface Fence {
 export interface ClaimTerms {
   worker: string;
   lockDuration: number;
+  /** How many replicas must know of the claim before the tool may start. */
+  replicas: number;
   hasTool: boolean;
   maxRunning?: number;
   maxRunningPerOwner?: number;
@@ -57,12 +59,23 @@ export class AttemptStore {
   async claim(fence: Fence, terms: ClaimTerms): Promise<Claim | undefined> {
     const args = { ...fence, ...terms, keyIds: this.#keyIds };
     const grant = await persist<Grant | undefined>(this.db, 'claim', args);
+    if (grant && terms.replicas > 0 && !(await this.#replicated(terms.replicas, fence))) return;
     return grant && new Claim(this.db, new TaskSeal(this.keyring, fence.taskId), fence, grant);
   }
 
   /** Renews the locks. Returns, by token, why any of the attempts should stop. */
   heartbeat(fences: Fence[]): Promise<Record<string, Stop>> {
     return this.db.run('heartbeat', { fences });
+  }
+
+  /** Waits for the replicas for as long as the lock is held. A failover may take the lock away. */
+  async #replicated(replicas: number, fence: Fence): Promise<boolean> {
+    for (;;) {
+      const enough = await this.db.replicated(replicas);
+      const stops = await persist<Record<string, Stop>>(this.db, 'heartbeat', { fences: [fence] });
+      if (stops[fence.token] === 'lock_lost') return false;
+      if (enough) return true;
+    }
   }
 }
 
@@ -86,11 +99,10 @@ export class Claim implements Journal {
   }
 
   /** The steps and checkpoints so far, by slot. */
-  memos(): Map<string, unknown> {
-    const slots = Object.keys(this.#stored).filter((field) => field.startsWith('memo:'));
-    return new Map(
-      slots.map((slot) => [slot, this.seal.open('memo', this.#stored[slot]!, slot).value]),
-    );
+  memos(): [slot: string, value: unknown][] {
+    return Object.entries(this.#stored)
+      .filter(([field]) => field.startsWith('memo:'))
+      .map(([slot, sealed]) => [slot, this.seal.open('memo', sealed, slot).value]);
   }
 
   progress({ message, ...numbers }: Progress): Promise<Stop | undefined> {
@@ -98,7 +110,8 @@ export class Claim implements Journal {
   }
 
   remember(slot: string, value: unknown): Promise<Stop | undefined> {
-    return this.#write('remember', { slot, value: this.seal.seal('memo', { value }, slot) });
+    this.#stored[slot] = this.seal.seal('memo', { value }, slot);
+    return this.#write('remember', { slot, value: this.#stored[slot] });
   }
 
   async ask(questions: Question[]): Promise<Stop | [slot: string, Answer][]> {

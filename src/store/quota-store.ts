@@ -1,3 +1,4 @@
+import { persist } from './attempt-store.js';
 import type { Database } from './database.js';
 
 /** What front ends share out among themselves: requests, open streams and leases. */
@@ -24,13 +25,13 @@ export class QuotaStore {
     await this.db.ask((redis) => redis.zrem(this.db.key('streams', owner), id));
   }
 
-  /** A `lifetime` of zero gives the lease back. `undefined` if another holds it. */
-  lease(name: string, holder: string, lifetime: number): Promise<'taken' | 'renewed' | undefined> {
-    return this.db.run('lease', { name, holder, lifetime });
+  /** Whether `holder` has the lease now. It lapses at `until`, or when `process` dies. */
+  takeLease(name: string, process: string, holder: string, until: number): Promise<boolean> {
+    return this.db.run('lease', { name, holder: `${process} ${holder}`, until });
   }
 
-  /** Ends a lease, whoever holds it. */
-  async breakLease(name: string): Promise<void> {
-    await this.db.ask((redis) => redis.del(this.db.key('lease', name)));
+  /** Keeps trying while Redis is away: the lease of a living process does not lapse. */
+  async returnLease(name: string, process: string, holder: string): Promise<void> {
+    await persist(this.db, 'lease', { name, holder: `${process} ${holder}` });
   }
 }

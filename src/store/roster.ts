@@ -9,7 +9,7 @@ export interface Member {
   version: string;
   /** Its keys, joined by commas; the first one writes. */
   keyIds: string;
-  /** For a front end, the pools of its tools, without slots. For a worker, those that it serves. */
+  /** For a front end, the pools of its tools, without slots. A stopping worker has none either. */
   pools: Record<string, { slots: number; used: number }>;
 }
 
@@ -37,7 +37,7 @@ export class Roster {
   }
 
   serves(pool: string): boolean {
-    return this.#members.some(({ role, pools }) => role === 'worker' && Object.hasOwn(pools, pool));
+    return this.#members.some(({ role, pools }) => role === 'worker' && pools[pool]?.slots);
   }
 
   /** Reads the roster again, unless what is known is younger than `maxAge`. */

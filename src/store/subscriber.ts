@@ -1,4 +1,4 @@
-import { type Connection } from './connection.js';
+import type { Connection } from './connection.js';
 import { RedisUnavailable } from './database.js';
 
 export interface Listener {
@@ -21,12 +21,16 @@ const PING_INTERVAL = 5000;
 export class Subscriber {
   readonly #channels = new Map<string, Channel>();
   readonly #pinging: NodeJS.Timeout;
+  /** No message gets through between a loss and the word of it, so that none seems the latest. */
+  #broken = false;
 
   /** `connection` must be a prompt one, and the subscriber's own. */
   constructor(readonly connection: Connection) {
     connection.on('message', (name: string, text: string) => {
+      if (this.#broken) return;
       for (const listener of this.#channels.get(name)?.listeners ?? []) listener.message(text);
     });
+    connection.on('close', () => (this.#broken = true));
     connection.on('ready', () => void this.#recover());
     // A cluster moves its subscriptions to another node without ceasing to be ready.
     connection.on('-node', () => void this.#recover());
@@ -75,14 +79,15 @@ export class Subscriber {
   }
 
   async #recover(): Promise<void> {
-    if (this.#channels.size === 0 || this.connection.status !== 'ready') return;
+    if (this.connection.status !== 'ready') return;
     try {
       // Listeners must not read again before the subscription stands, or a new gap opens.
-      await this.connection.subscribe(...this.#channels.keys());
+      if (this.#channels.size > 0) await this.connection.subscribe(...this.#channels.keys());
     } catch {
       setTimeout(() => void this.#recover(), 250).unref();
       return;
     }
+    this.#broken = false;
     for (const { listeners } of this.#channels.values()) {
       for (const listener of listeners) listener.gap();
     }

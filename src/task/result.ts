@@ -1,4 +1,5 @@
 import type { JsonObject } from './json.js';
+import { LIMITS } from './limits.js';
 
 /** An MCP `CallToolResult`. */
 export interface ToolResult {
@@ -18,8 +19,6 @@ export interface Diagnostics {
   nextStep: string;
 }
 
-const MAX_REASON_LENGTH = 1000;
-
 export function structuredResult(value: JsonObject, text = JSON.stringify(value)): ToolResult {
   return { content: [{ type: 'text', text }], structuredContent: value };
 }
@@ -32,5 +31,13 @@ export function errorResult(diagnostics: Diagnostics): ToolResult {
 /** A tool error's text, short enough for a status message. */
 export function reasonOf(result: ToolResult): string {
   const text = result.content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
-  return text.join(' ').replaceAll('\n', ' ').slice(0, MAX_REASON_LENGTH).toWellFormed();
+  return asMessage(text.join(' '));
+}
+
+/** One line, of a length that hosts can show. */
+export function asMessage(text: string): string {
+  return text
+    .slice(0, LIMITS.messageLength)
+    .replace(/\s*\n\s*/g, ' ')
+    .toWellFormed();
 }

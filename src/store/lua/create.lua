@@ -34,6 +34,7 @@ end
 
 call('HSET', key('task', task.id), 'input', args.input)
 call('ZADD', key('owned', task.owner), call('INCR', key('sequence')), task.id)
+call('SADD', key('pools'), task.pool)
 uses_key(task, args.keyId)
 count('created', task.tool, task.path)
 join_line(task)

@@ -1,0 +1,19 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** The limits that are not settings. Each is far above real use; docs/limits.md lists them. */
+export const LIMITS = {
+  jsonDepth: 64,
+  /** One step's result, one checkpoint, or what `prepare` returns. */
+  memoBytes: MiB,
+  memosPerTask: 10_000,
+  memoBytesPerTask: 16 * MiB,
+  questionsPerTask: 100,
+  /** One question, or one answer. */
+  questionBytes: 256 * KiB,
+  keyLength: 256,
+  messageLength: 1000,
+  idsPerSubscription: 1000,
+  messagesPerBatch: 100,
+  ownerLength: 256,
+} as const;

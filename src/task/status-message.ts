@@ -1,0 +1,94 @@
+import type { Progress } from './attempt.js';
+import { formatDuration, formatSize } from './quantity.js';
+import type { Question } from './question.js';
+import type { Delay, TaskRecord } from './record.js';
+import { asMessage } from './result.js';
+import type { Outcome } from './states.js';
+
+/** The decrypted parts of a record, and whether any worker serves its pool. */
+export interface Circumstances {
+  progress?: Progress;
+  questions: Question[];
+  reason?: string;
+  served: boolean;
+}
+
+const NOT_UNDONE = 'Effects already made are not undone.';
+
+/** One line for a person or a model. Some hosts show nothing else of a task. */
+export function describeStatus(task: TaskRecord, known: Circumstances): string {
+  if (task.outcome) return describeEnding(task, task.outcome, known.reason);
+  if (known.questions.length > 0) return describeQuestions(known.questions);
+
+  const progress = known.progress && describeProgress(known.progress);
+  if (task.state === 'running') return progress ?? 'Running.';
+  const waiting = describeWait(task, known);
+  return progress ? `${waiting} So far: ${progress}` : waiting;
+}
+
+export function describeProgress({ done, total, rate, unit, message }: Progress): string {
+  const amount = unit === 'bytes' ? formatSize : formatCount;
+  const bounded = total !== undefined && total > 0;
+  const figures = [
+    bounded
+      ? `${amount(done)} of ${amount(total)} (${Math.floor((100 * done) / total)}%)`
+      : amount(done),
+    rate && `${amount(rate)}/s`,
+    rate &&
+      bounded &&
+      done < total &&
+      `${formatDuration(Math.ceil((total - done) / rate) * 1000)} left`,
+  ];
+  return (message ? `${message}: ` : '') + figures.filter(Boolean).join(', ');
+}
+
+function formatCount(count: number): string {
+  return String(Number.isInteger(count) ? count : Number(count.toFixed(count < 10 ? 2 : 0)));
+}
+
+function describeQuestions(questions: Question[]): string {
+  const texts = questions.map(({ params }) =>
+    typeof params.message === 'string' ? params.message : "a reply from the client's model",
+  );
+  return asMessage(`Waiting for input: ${texts.join(' / ')}`);
+}
+
+function describeWait(task: TaskRecord, known: Circumstances): string {
+  if (task.delay) return describeDelay(task, task.delay, known.reason);
+  if (task.state === 'held') return 'Queued behind a limit on running tasks.';
+  const queued = task.attempt > 0 ? 'Queued to continue' : 'Queued';
+  return known.served ? `${queued}.` : `${queued}, but no worker serves the pool "${task.pool}".`;
+}
+
+function describeDelay(task: TaskRecord, delay: Delay, reason = ''): string {
+  const when = new Date(delay.until).toISOString();
+  const messages: Record<Delay['cause'], string> = {
+    retried: `Attempt ${task.attempt} failed; retrying at ${when}.`,
+    postponed: `Waiting until ${when}. ${reason}`.trim(),
+    no_tool: `Queued, waiting for a worker that has the tool "${task.tool}".`,
+    no_key: 'Queued, waiting for a worker whose LONGHAUL_SECRET can read the task.',
+  };
+  return messages[delay.cause];
+}
+
+function describeEnding(task: TaskRecord, outcome: Outcome, reason: string | undefined): string {
+  const started = task.attempt > 0;
+  switch (outcome) {
+    case 'succeeded':
+      return 'Completed.';
+    case 'tool_error':
+      return reason || 'The tool reported an error.';
+    case 'cancelled':
+      return `Cancelled${started ? '' : ' before it started'}. ${NOT_UNDONE}`;
+    case 'failed':
+      return `${reason ?? 'The tool failed unexpectedly.'} Look up task ${task.id} in the worker's log.`;
+    case 'timed_out': {
+      const timedOut = `Timed out after ${formatDuration(task.deadline - task.createdAt)}`;
+      return started ? `${timedOut}. ${NOT_UNDONE}` : `${timedOut}, before any worker started it.`;
+    }
+    case 'interrupted':
+      return task.resumable
+        ? 'Interrupted: worker after worker died while running it. Outcome unknown, not run again.'
+        : 'Interrupted: its worker stopped. Outcome unknown, not run again.';
+  }
+}

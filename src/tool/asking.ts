@@ -1,0 +1,98 @@
+import { z } from 'zod';
+import { messageOf } from '../task/faults.js';
+import { isJsonObject, type JsonObject } from '../task/json.js';
+import { LIMITS } from '../task/limits.js';
+import { formatSize } from '../task/quantity.js';
+import type { Question, QuestionKind, Reply } from '../task/question.js';
+import type { Ask, FormQuestion, SampleResult, ToolContext, UrlQuestion } from './context.js';
+import { Misuse, ToolError } from './errors.js';
+import { check, isSchema, toJsonSchema } from './schema.js';
+
+/** Gets a question to the client and its reply back, by whatever means the caller has. */
+export type Put = (question: Question) => Promise<Reply>;
+
+const FLAT_TYPES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'array']);
+
+/** `ctx.ask`, for a tool and for `prepare`. */
+export function askThrough(put: Put): Ask {
+  const ask = async (key: string, asked: FormQuestion<unknown> | UrlQuestion): Promise<unknown> => {
+    const reply = await put(checked(toQuestion(key, asked)));
+    // A client that answers with an error has dismissed the question without a choice.
+    if ('refusal' in reply) return { action: 'cancel' };
+    const { action, content = {} } = reply.result;
+    if (action !== 'accept' || 'url' in asked) return { action };
+    if (!isSchema(asked.schema)) return { action, content };
+    // The front end has checked all that JSON Schema can say; refinements are left.
+    const answer = await check(asked.schema, content);
+    if (answer.ok) return { action, content: answer.value };
+    throw new ToolError(`The answer to "${key}" will not do: ${answer.problems}.`, {
+      kind: 'invalid_answer',
+    });
+  };
+  return ((key: string, asked: UrlQuestion) => mayBeIgnored(ask(key, asked))) as Ask;
+}
+
+/** `ctx.sample`. */
+export function sampleThrough(put: Put): ToolContext['sample'] {
+  const sample: ToolContext['sample'] = async (key, request) => {
+    const reply = await put(checked({ key, kind: 'sampling', params: request }));
+    if ('result' in reply) return reply.result as unknown as SampleResult;
+    throw new ToolError(`The client would not sample: ${reply.refusal}`, { kind: 'refused' });
+  };
+  return (key, request) => mayBeIgnored(sample(key, request));
+}
+
+export function cannotAsk(kind: QuestionKind): ToolError {
+  const feature = kind === 'sampling' ? 'sampling' : `${kind} elicitation`;
+  return new ToolError(`The tool needs to ask something, and this client has no ${feature}.`, {
+    kind: 'cannot_ask',
+    nextStep: `Call the tool from a client that supports ${feature}.`,
+  });
+}
+
+/** Of several questions started together, a tool may await one and be stopped before the rest. */
+function mayBeIgnored<T>(promise: Promise<T>): Promise<T> {
+  promise.catch(() => {});
+  return promise;
+}
+
+function toQuestion(key: string, asked: FormQuestion<unknown> | UrlQuestion): Question {
+  const { message, human } = asked;
+  if (typeof message !== 'string') throw new Misuse(`The question "${key}" needs a message.`);
+  if (!('url' in asked)) {
+    const requestedSchema = formSchema(key, asked.schema);
+    return { key, human, kind: 'form', params: { mode: 'form', message, requestedSchema } };
+  }
+  if (!URL.canParse(asked.url)) throw new Misuse(`The question "${key}" needs a whole URL.`);
+  return { key, human, kind: 'url', params: { mode: 'url', message, url: asked.url } };
+}
+
+function formSchema(key: string, schema: FormQuestion<unknown>['schema']): JsonObject {
+  try {
+    const { type, properties, required } = isSchema(schema)
+      ? toJsonSchema(schema, 'input')
+      : schema;
+    if (type !== 'object' || !isJsonObject(properties)) throw new Error('it is not an object');
+    for (const [name, field] of Object.entries(properties)) {
+      const flat = isJsonObject(field) && FLAT_TYPES.has(field.type);
+      if (!flat) throw new Error(`"${name}" is not a string, number, boolean or choice`);
+    }
+    const form = { type, properties, required };
+    z.fromJSONSchema(form as never); // What the front end will check answers with.
+    return form;
+  } catch (error) {
+    throw new Misuse(`The schema of the question "${key}" is no MCP form: ${messageOf(error)}.`);
+  }
+}
+
+function checked(question: Question): Question {
+  const { key } = question;
+  if (typeof key !== 'string' || key === '' || key.length > LIMITS.keyLength) {
+    throw new Misuse(`A question needs a key of 1 to ${LIMITS.keyLength} characters.`);
+  }
+  if (Buffer.byteLength(JSON.stringify(question.params)) > LIMITS.questionBytes) {
+    const limit = `A question is over the limit of ${formatSize(LIMITS.questionBytes)}.`;
+    throw new Misuse(`${limit} Its key is "${key}".`, limit);
+  }
+  return question;
+}
