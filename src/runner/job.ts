@@ -1,0 +1,125 @@
+import type { Log } from '../log/logger.js';
+import type { Settings } from '../settings/settings.js';
+import type { Claim, Fence, Finished } from '../store/attempt-store.js';
+import type { Ending } from '../task/attempt.js';
+import type { Events } from '../task/events.js';
+import { formatSize } from '../task/quantity.js';
+import type { Outcome } from '../task/states.js';
+import { backoff } from '../task/timing.js';
+import type { Tool } from '../tool/define-tool.js';
+import type { Files } from '../tool/files.js';
+import { type Briefing, type Equipment, runAttempt } from './attempt.js';
+import { runCleanup } from './cleanup.js';
+import { Control } from './control.js';
+import type { Holding } from './locks.js';
+import { resultRefused } from './result.js';
+
+/** What a claimed job needs from its worker. */
+export interface Workplace {
+  settings: Settings;
+  events: Events;
+  log: Log;
+  filesFor(scope: { fence: Fence; owner: string; baseUrl?: string }): Files;
+  /** Whether the worker is on its way out, so that it should start no cleanup. */
+  isLeaving(): boolean;
+}
+
+/** One claimed job, from its claim to the release of its lock: run, commit, clean up. */
+export class ClaimedJob {
+  readonly #log: Log;
+
+  constructor(
+    private readonly tool: Tool,
+    private readonly claim: Claim,
+    private readonly holding: Holding,
+    private readonly place: Workplace,
+  ) {
+    this.#log = place.log.child({ taskId: claim.task.id, tool: tool.name });
+  }
+
+  async perform(): Promise<void> {
+    if (this.claim.task.outcome) return this.#cleanUp(this.claim.task.outcome);
+    const ending = await this.#run();
+    const { outcome, cleanUp } = await this.#commit(ending);
+    if (outcome && cleanUp) await this.#cleanUp(outcome);
+  }
+
+  async #run(): Promise<Ending> {
+    const { claim, holding, place } = this;
+    const { id: taskId, owner, tool, pool, attempt } = claim.task;
+    const about = { taskId, owner, tool };
+    holding.stage = 'running';
+    place.events.emit('attemptStarted', { ...about, pool, queueWait: claim.queueWait });
+    this.#log[attempt === 1 ? 'debug' : 'info']({ attempt }, 'Attempt started');
+
+    const { control } = holding;
+    const startedAt = performance.now();
+    const loaded = this.#load();
+    const ending: Ending = loaded
+      ? await runAttempt(this.tool, ...loaded)
+      : { kind: 'failed', final: true, message: 'The stored task is corrupt.' };
+
+    const now = performance.now();
+    const stop = control.reason?.kind;
+    if (stop) this.#log.info({ reason: stop }, 'The tool was told to stop');
+    if (stop === 'cancelled') {
+      place.events.emit('stopped', { ...about, duration: now - control.stoppedAt });
+    }
+    if (control.abandoned) {
+      this.#log.warn('The tool ignored its signal. It may still be running, but has lost its slot');
+      place.events.emit('abandoned', about);
+    }
+    const kind = stop === 'cancelled' || stop === 'timed_out' ? stop : ending.kind;
+    place.events.emit('attemptEnded', {
+      ...about,
+      ending: stop === 'lock_lost' ? 'died' : kind,
+      duration: now - startedAt,
+    });
+    return ending;
+  }
+
+  async #commit(ending: Ending): Promise<Finished> {
+    const { settings } = this.place;
+    const leaving = this.place.isLeaving();
+    const budget = { all: settings.maxResultBytes, owner: settings.maxResultBytesPerOwner };
+    const finished = await this.claim.finish(ending, { leaving, budget });
+    if (finished.lost) this.#log.warn('The lock was lost, so this attempt counts for nothing');
+    if (!finished.overBudget) return finished;
+
+    const flag = finished.overBudget === 'all' ? 'max-result-bytes' : 'max-result-bytes-per-owner';
+    const limit = `${formatSize(budget[finished.overBudget])} (--${flag})`;
+    const because = `its result would take stored results past their limit of ${limit}`;
+    return this.claim.finish(resultRefused('result_budget', because), { leaving });
+  }
+
+  async #cleanUp(outcome: Outcome): Promise<void> {
+    const { claim, holding } = this;
+    // An order to leave that came during the claim still stands; the task's ending is no order.
+    const leaving = holding.stage === 'claiming' && holding.control.reason?.kind === 'shutdown';
+    if (leaving) return claim.cleaned('handed_off');
+    holding.stage = 'cleaning';
+    holding.control = new Control(this.place.settings.abortGrace);
+    const loaded = this.#load();
+    const ending = loaded ? await runCleanup(this.tool, loaded[0], outcome, loaded[1]) : 'failed';
+    await claim.cleaned(ending, backoff(claim.task.failures + 1));
+  }
+
+  #load(): [Briefing, Equipment] | undefined {
+    const { claim, place } = this;
+    const { id: taskId, owner, path, attempt, failures } = claim.task;
+    try {
+      const { baseUrl, ...input } = claim.input();
+      const { maxResultSize } = place.settings;
+      const { resumable, control } = this.holding;
+      const memos = claim.memos();
+      const files = place.filesFor({ fence: claim.fence, owner, baseUrl });
+      return [
+        { ...input, taskId, owner, path, attempt, failures, resumable, memos, maxResultSize },
+        { journal: claim, control, files, log: this.#log },
+      ];
+    } catch (err) {
+      this.#log.error({ err }, 'The stored task cannot be read');
+      return undefined;
+    }
+  }
+}
