@@ -17,12 +17,12 @@ const IDLE_TIMEOUT = 75_000;
 /** Finds a peer that has vanished without closing its connection. */
 const KEEP_ALIVE_PROBE = 30_000;
 
-/** `flags` are the names of the two settings, for the complaint. */
+/** `flag` is how the names of the two settings begin, for the complaint. */
 export async function listen(
   handler: RequestListener,
   host: string,
   port: number,
-  flags: { host: string; port: string },
+  flag: '--' | '--admin-',
 ): Promise<Listener> {
   const server = createServer(
     // An upload may take hours, so only the headers of a request have a deadline.
@@ -43,11 +43,11 @@ export async function listen(
   } catch (error) {
     if (codeOf(error) === 'EADDRINUSE') {
       throw new SetupError(
-        `Port ${port} is in use. Stop what is using it, or choose another with ${flags.port}.`,
+        `Port ${port} is in use. Stop what is using it, or choose another with ${flag}port.`,
       );
     }
     throw new SetupError(
-      `Cannot listen on ${host}:${port} (${messageOf(error)}). Correct ${flags.host} or ${flags.port}.`,
+      `Cannot listen on ${host}:${port} (${messageOf(error)}). Correct ${flag}host or ${flag}port.`,
     );
   }
   return {

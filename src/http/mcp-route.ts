@@ -11,6 +11,7 @@ import type { Session } from '../store/session-store.js';
 import { Refusal, Unavailable } from '../task/faults.js';
 import { isId } from '../task/id.js';
 import { LIMITS } from '../task/limits.js';
+import { within } from '../task/waiting.js';
 import { readBody } from './body.js';
 import type { Gate } from './gate.js';
 import {
@@ -22,6 +23,8 @@ import {
 } from './http-exchange.js';
 import type { Site } from './site.js';
 
+const CLOSE_PATIENCE = 3000;
+
 interface Arrival {
   request: IncomingMessage;
   response: ServerResponse;
@@ -31,7 +34,7 @@ interface Arrival {
 
 /** MCP's Streamable HTTP transport, for both generations, with nothing held between requests. */
 export class McpRoute {
-  readonly #exchanges = new Set<Exchange>();
+  readonly #exchanges = new Map<Exchange, Promise<unknown>>();
   readonly #terms: StreamTerms;
   #closing = false;
 
@@ -64,9 +67,10 @@ export class McpRoute {
   }
 
   /** Has every wait answer as best it can, and every stream end. */
-  close(): void {
+  async close(): Promise<void> {
     this.#closing = true;
-    for (const exchange of this.#exchanges) exchange.interrupt('closing');
+    for (const exchange of this.#exchanges.keys()) exchange.interrupt('closing');
+    await within(CLOSE_PATIENCE, Promise.allSettled(this.#exchanges.values()));
   }
 
   async #post(arrival: Arrival, body: unknown): Promise<void> {
@@ -168,9 +172,10 @@ export class McpRoute {
 
   async #track<T>(exchange: Exchange, work: () => Promise<T>): Promise<T> {
     if (this.#closing) exchange.interrupt('closing');
-    this.#exchanges.add(exchange);
+    const working = work();
+    this.#exchanges.set(exchange, working);
     try {
-      return await work();
+      return await working;
     } finally {
       this.#exchanges.delete(exchange);
     }

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { messageOf } from '../task/faults.js';
 import { formatDuration, parseDuration, parseSize } from '../task/quantity.js';
 
-/** Which processes a setting matters to. `start` and `stdio` take those of both. */
-export type Role = 'front end' | 'worker';
+/** Which processes a setting matters to. `start` and `stdio` take them all. */
+export type Role = 'front end' | 'worker' | 'supervisor';
 
 export interface About {
   /** One line, for `--help` and the docs. */
@@ -14,7 +14,7 @@ export interface About {
   default?: string;
   /** What happens without a value, where there is no default. */
   otherwise?: string;
-  /** Both, unless given. */
+  /** Every one, unless given. */
   role?: Role;
   /** Where it is not `LONGHAUL_` and the name. */
   variable?: string;

@@ -1,0 +1,37 @@
+import type { Authenticate } from '../auth/identity.js';
+import type { Handler } from '../http/handler.js';
+import type { Options } from './options.js';
+
+export interface ServerOptions extends Options {
+  /** Says who a request is from. Tokens and OAuth, if set, are tried when it returns nothing. */
+  authenticate?: Authenticate;
+}
+
+/** A front end. It holds no state of its own, so run as many as you like. */
+export interface Server {
+  /** Serves `/mcp` and `/files`: a listener for `node:http`, or middleware under any path. */
+  readonly handler: Handler;
+  /** Serves what the admin port does. Keep it from the public. */
+  readonly adminHandler: Handler;
+  /** Listens on `port` and `adminPort`, for a program with no HTTP server of its own. */
+  listen(): Promise<{ url: string; adminUrl: string }>;
+  /** Ends waits and streams, and disconnects. Tasks go on. */
+  close(): Promise<void>;
+}
+
+/** Resolves once it is connected to Redis and can take calls. */
+export async function createServer(options: ServerOptions): Promise<Server> {
+  // Loaded here, so that a module which only defines tools does not pay for a front end.
+  const [{ FrontEnd }, { readOptions }] = await Promise.all([
+    import('./front-end.js'),
+    import('./options.js'),
+  ]);
+  const frontEnd = await FrontEnd.open(...readOptions(options, 'front end'), options.authenticate);
+  await frontEnd.start();
+  return {
+    handler: frontEnd.handler,
+    adminHandler: frontEnd.adminHandler,
+    listen: () => frontEnd.listen(),
+    close: () => frontEnd.close(),
+  };
+}

@@ -1,0 +1,33 @@
+import { createLog, type Log } from '../log/logger.js';
+import {
+  parseSettings,
+  SETTINGS,
+  type Settings,
+  type SettingsInput,
+} from '../settings/settings.js';
+import { SetupError } from '../task/faults.js';
+import type { Tool } from '../tool/define-tool.js';
+import { createRegistry, type Registry } from '../tool/registry.js';
+
+/**
+ * The tools, and any setting under its name in camel case. The environment is not read.
+ * One object can serve both `createServer` and `createWorker`.
+ */
+export interface Options extends SettingsInput {
+  tools: readonly Tool[];
+  redisUrl: string;
+  /** A pino logger of your own. Default: JSON lines on standard error. */
+  logger?: Log;
+}
+
+export function readOptions(options: Options, name: string): [Settings, Registry, Log] {
+  const {
+    tools,
+    logger,
+    authenticate: _hook,
+    ...given
+  } = options as Options & { authenticate?: unknown };
+  if (!Array.isArray(tools)) throw new SetupError('The option "tools" must be an array of tools.');
+  const settings = parseSettings(SETTINGS, given);
+  return [settings, createRegistry(tools), logger ?? createLog(name, settings.logLevel)];
+}
