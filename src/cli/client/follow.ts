@@ -1,0 +1,71 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { oneLine } from '../../log/terminal-text.js';
+import type { JsonObject } from '../../task/json.js';
+import type { Client, RemoteTask } from './client.js';
+import { CommandError } from './command-error.js';
+import type { Prompt } from './prompt.js';
+import { StatusLine } from './status-line.js';
+
+const POLL_INTERVAL = 200;
+const RETRY_INTERVAL = 500;
+
+/** Repeats a request for as long as it fails for a passing reason, or up to `times`. */
+export async function persevere<T>(
+  request: () => Promise<T>,
+  onRetry: (error: CommandError) => void = () => {},
+  times = Infinity,
+): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await request();
+    } catch (error) {
+      if (!(error instanceof CommandError && error.passing) || tries >= times) throw error;
+      onRetry(error);
+      await sleep(RETRY_INTERVAL);
+    }
+  }
+}
+
+/** Shows a task's progress and puts its questions, through any restart, until it ends. */
+export async function follow(client: Client, taskId: string, prompt: Prompt): Promise<RemoteTask> {
+  const status = new StatusLine();
+  const reconnecting = (): void =>
+    status.show('The server is away; the task is kept. Reconnecting…');
+  let asking: { key: string; withdraw: AbortController } | undefined;
+  let advised = false;
+
+  async function ask(key: string, params: JsonObject, signal: AbortSignal): Promise<void> {
+    const answer = await prompt.elicit(params, signal);
+    if (!answer) return;
+    await persevere(() =>
+      client.request('tasks/update', { taskId, inputResponses: { [key]: answer } }),
+    );
+  }
+
+  for (; ; await sleep(POLL_INTERVAL)) {
+    const task = await persevere(() => client.getTask(taskId), asking ? undefined : reconnecting);
+    const open = task.inputRequests ?? {};
+    // Someone else has answered it, or the task has ended.
+    if (asking && !Object.hasOwn(open, asking.key)) asking.withdraw.abort();
+    if (task.status !== 'working' && task.status !== 'input_required') {
+      status.clear();
+      return task;
+    }
+    if (asking) continue;
+
+    const [next] = Object.entries(open);
+    if (next && !prompt.exhausted) {
+      status.clear();
+      asking = { key: next[0], withdraw: new AbortController() };
+      void ask(next[0], next[1].params, asking.withdraw.signal)
+        .catch((error: Error) => console.error(oneLine(error.message)))
+        .finally(() => (asking = undefined));
+    } else if (next && !advised) {
+      advised = true;
+      console.error(`Answer with: longhaul tasks answer ${taskId}`);
+    } else {
+      const { done = 0, total } = task._meta?.['longhaul/progress'] ?? {};
+      status.show(task.statusMessage, total ? done / total : undefined);
+    }
+  }
+}

@@ -1,0 +1,110 @@
+import type { Command } from 'commander';
+import { objectAt } from '../../protocol/json-rpc.js';
+import { newId } from '../../task/id.js';
+import type { JsonObject } from '../../task/json.js';
+import type { ToolResult } from '../../task/result.js';
+import { didYouMean } from '../../task/suggestion.js';
+import { addClientFlags, Client, type ClientFlags, encodeHeader } from '../client/client.js';
+import type { InputRequests, RemoteTask } from '../client/client.js';
+import { CommandError } from '../client/command-error.js';
+import { follow, persevere } from '../client/follow.js';
+import { printEnding, printJson, printResult, withoutEnvelope } from '../client/output.js';
+import { parsePairs } from '../client/pairs.js';
+import { Prompt } from '../client/prompt.js';
+import { watchLifetime } from '../lifetime.js';
+
+type CallReply =
+  | ({ resultType: 'task' } & RemoteTask)
+  | ({ resultType: 'complete' } & ToolResult)
+  | { resultType: 'input_required'; inputRequests: InputRequests; requestState: string };
+
+const INTERRUPTED = 130;
+const CREATE_TRIES = 20;
+
+export function addCallCommand(program: Command): void {
+  addClientFlags(program.command('call'))
+    .description('run a tool and follow it; Ctrl-C cancels the task')
+    .argument('<tool>')
+    .argument('[arguments...]', 'as key=value; JSON for arrays and objects, or key.field=value')
+    .option('--detach', 'print the task id and leave the task running')
+    .action(call);
+}
+
+async function call(
+  name: string,
+  words: string[],
+  flags: ClientFlags & { detach?: boolean },
+): Promise<void> {
+  const client = new Client(flags);
+  const prompt = new Prompt();
+  const reply = await startCall(client, name, words, prompt);
+  if (reply.resultType === 'complete') return printResult(reply, flags.json);
+  const { taskId } = reply;
+  if (flags.detach) return flags.json ? printJson(withoutEnvelope(reply)) : console.log(taskId);
+
+  const { stop, hurry } = watchLifetime();
+  // A terminal that goes away is no wish to cancel.
+  process.removeAllListeners('SIGHUP');
+  console.error(`Task ${taskId}`);
+  const ended = await Promise.race([follow(client, taskId, prompt), stop]);
+  if (ended) return printEnding(ended, flags.json);
+
+  console.error('\nCancelling; Ctrl-C again leaves without waiting.');
+  const cancelled = persevere(async () => {
+    await client.request('tasks/cancel', { taskId });
+    printEnding(await client.getTask(taskId), flags.json);
+  });
+  await Promise.race([cancelled, hurry]);
+  process.exitCode = INTERRUPTED;
+}
+
+async function startCall(
+  client: Client,
+  name: string,
+  words: string[],
+  prompt: Prompt,
+): Promise<Exclude<CallReply, { resultType: 'input_required' }>> {
+  const schema = await inputSchemaOf(client, name);
+  const args = parsePairs(words, schema);
+  // The key makes it safe to send the call again when its reply is lost.
+  const params = { name, arguments: args, _meta: { 'longhaul/idempotencyKey': newId() } };
+  const headers = Object.fromEntries(mirroredHeaders(schema, args));
+  for (let more = {}; ;) {
+    const send = (): Promise<CallReply> =>
+      client.request('tools/call', { ...params, ...more }, headers);
+    const reply = await persevere(send, undefined, CREATE_TRIES);
+    if (reply.resultType !== 'input_required') return reply;
+    const answers: [string, JsonObject][] = [];
+    for (const [key, request] of Object.entries(reply.inputRequests)) {
+      const answer = await prompt.elicit(request.params);
+      if (!answer)
+        throw new CommandError(
+          'The tool asks a question first. Run it in a terminal, or pipe the answers in.',
+        );
+      answers.push([key, answer]);
+    }
+    more = { inputResponses: Object.fromEntries(answers), requestState: reply.requestState };
+  }
+}
+
+async function inputSchemaOf(client: Client, name: string): Promise<unknown> {
+  const { tools } = await client.request<{ tools: { name: string; inputSchema: unknown }[] }>(
+    'tools/list',
+  );
+  const tool = tools.find((listed) => listed.name === name);
+  if (tool) return tool.inputSchema;
+  const names = tools.map((listed) => listed.name);
+  throw new CommandError(
+    `There is no tool "${name}".${didYouMean(name, names) || ` Use ${names.join(', ')}.`}`,
+  );
+}
+
+function mirroredHeaders(schema: unknown, args: unknown): [string, string][] {
+  return Object.entries(objectAt(args) ?? {}).flatMap(([key, value]): [string, string][] => {
+    const field = objectAt(schema, 'properties', key);
+    const header = field?.['x-mcp-header'];
+    if (typeof header !== 'string') return field ? mirroredHeaders(field, value) : [];
+    const text = typeof value === 'string' ? value : JSON.stringify(value);
+    return value === null ? [] : [[`mcp-param-${header}`, encodeHeader(text)]];
+  });
+}

@@ -1,0 +1,45 @@
+import { once } from 'node:events';
+import { FrontEnd } from '../../app/front-end.js';
+import { StdioServer, type WriteLine } from '../../stdio/stdio-server.js';
+import { parseRedisUrl } from '../../store/address.js';
+import type { Flags, Launch } from '../launch.js';
+import { loadTools } from '../load-tools.js';
+import { userDirectory } from '../places.js';
+import { attach } from '../supervisor/attach.js';
+
+/** Hosts launch a server in whatever directory they like, so `.longhaul` would be anywhere. */
+export function withStateDirectory(flags: Flags): Flags {
+  return {
+    ...flags,
+    dataDir: flags.dataDir ?? (process.env.LONGHAUL_DATA_DIR || userDirectory('state')),
+  };
+}
+
+export async function stdio(launch: Launch): Promise<void> {
+  const { settings, log, lifetime } = launch;
+  process.on('unhandledRejection', (err) => log.error({ err }, 'A promise was left rejected'));
+  const write = takeStandardOutput();
+  const tools = await loadTools(settings);
+  const redisUrl = settings.redisUrl ?? parseRedisUrl(await attach(launch));
+  const frontEnd = await FrontEnd.open({ ...settings, redisUrl }, tools, log);
+  await frontEnd.start();
+
+  void lifetime.stop.then(() => process.stdin.push(null));
+  await new StdioServer(frontEnd.endpoint, write).serve(process.stdin);
+  await frontEnd.close();
+}
+
+/** Keeps standard output for the protocol: what a tools module prints goes to standard error. */
+function takeStandardOutput(): WriteLine {
+  const { stdout, stderr } = process;
+  const write = stdout.write.bind(stdout);
+  stdout.write = stderr.write.bind(stderr);
+  let room: Promise<unknown> | undefined;
+  return async (line) => {
+    if (write(`${line}\n`) || !stdout.writable) return;
+    room ??= once(stdout, 'drain')
+      .catch(Boolean)
+      .finally(() => (room = undefined));
+    await room;
+  };
+}

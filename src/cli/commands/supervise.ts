@@ -1,0 +1,36 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseRedisUrl } from '../../store/address.js';
+import { connect } from '../../store/connection.js';
+import { Database } from '../../store/database.js';
+import type { Launch } from '../launch.js';
+import { Supervisor } from '../supervisor/supervisor.js';
+
+/** A host that restarts is back within this long, and finds its workers warm. */
+const LINGER = 3000;
+const CHECK_INTERVAL = 250;
+
+/** The supervisor behind `stdio`. It exits once it has no client and no task left to finish. */
+export async function supervise(launch: Launch): Promise<void> {
+  const supervisor = await Supervisor.claim(launch);
+  if (!supervisor) return;
+  try {
+    await Promise.race([untilIdle(supervisor), launch.lifetime.stop]);
+  } finally {
+    await supervisor.stop();
+  }
+}
+
+async function untilIdle(supervisor: Supervisor): Promise<void> {
+  // If Redis cannot start, clients are told why as they attach.
+  const url = await supervisor.startRedis().catch(() => undefined);
+  const connection = url === undefined ? undefined : connect(parseRedisUrl(url), 'prompt');
+  const hasWork = async (namespace: string): Promise<boolean> => {
+    if (!connection) return false;
+    const db = new Database(connection, namespace, () => {});
+    return (await db.ask((redis) => redis.exists(db.key('timers'))).catch(() => 1)) > 0;
+  };
+  for (let idleFor = 0; idleFor < LINGER; await sleep(CHECK_INTERVAL)) {
+    const working = await Promise.all([...supervisor.namespaces].map(hasWork));
+    idleFor = supervisor.clients > 0 || working.includes(true) ? 0 : idleFor + CHECK_INTERVAL;
+  }
+}

@@ -1,0 +1,39 @@
+import type { Lifetime } from '../../workers/main.js';
+
+/** What a supervisor and its child say to each other. */
+export type Order = 'stop' | 'hurry';
+export type Report = { ready: Record<string, string> } | { failed: string };
+
+/** Set for a supervisor's children. Other process managers open an IPC channel too. */
+export const SUPERVISED = 'LONGHAUL_SUPERVISED';
+const supervised = process.env[SUPERVISED] !== undefined && process.send !== undefined;
+delete process.env[SUPERVISED];
+
+/** Under `npm start`, one Ctrl-C comes twice: from the terminal, and passed on by npm. */
+const ECHO = 200;
+
+/** The first signal asks for a stop, and the second for haste. So does a supervisor, or its death. */
+export function watchLifetime(): Lifetime {
+  const resolvers = {} as Record<Order, () => void>;
+  const stop = new Promise<void>((resolve) => (resolvers.stop = resolve));
+  const hurry = new Promise<void>((resolve) => (resolvers.hurry = resolve));
+  let firstAt: number | undefined;
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+    process.on(signal, () => {
+      firstAt ??= performance.now();
+      resolvers[performance.now() - firstAt > ECHO ? 'hurry' : 'stop']();
+    });
+  }
+  if (supervised) {
+    process.on('message', (order: Order) => resolvers[order]());
+    process.on('disconnect', resolvers.stop);
+    if (!process.connected) resolvers.stop();
+  }
+  return { stop, hurry, ready: (ready) => void tellSupervisor({ ready }) };
+}
+
+/** Whether there was a supervisor to tell. */
+export function tellSupervisor(report: Report): Promise<boolean> {
+  if (!supervised || !process.connected) return Promise.resolve(false);
+  return new Promise((resolve) => process.send?.(report, (error: unknown) => resolve(!error)));
+}

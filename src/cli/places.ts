@@ -1,0 +1,46 @@
+import { lstatSync, mkdirSync, realpathSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { messageOf, SetupError } from '../task/faults.js';
+import { digest } from '../task/id.js';
+
+/** The command line's own entry, for child processes. */
+export const ENTRY: string = fileURLToPath(new URL('main.js', import.meta.url));
+
+/** The system cuts a socket's path off at about this length. */
+const MAX_SOCKET_PATH = 100;
+
+export function userDirectory(kind: 'state' | 'cache'): string {
+  const standard = kind === 'state' ? ['.local', 'state'] : ['.cache'];
+  return join(
+    process.env[`XDG_${kind.toUpperCase()}_HOME`] || join(homedir(), ...standard),
+    'longhaul',
+  );
+}
+
+export function makePrivateDirectory(path: string): string {
+  try {
+    mkdirSync(path, { recursive: true, mode: 0o700 });
+    return path;
+  } catch (error) {
+    throw new SetupError(
+      `Cannot make ${path} (${messageOf(error)}). Choose a writable --data-dir.`,
+    );
+  }
+}
+
+/** Where a data directory's socket of this name is. Only this user can reach it. */
+export function socketPath(dataDir: string, name: string): string {
+  const run = realpathSync(makePrivateDirectory(join(dataDir, 'run')));
+  const file = `${name}.sock`;
+  if (Buffer.byteLength(join(run, file)) <= MAX_SOCKET_PATH) return join(run, file);
+
+  // Not TMPDIR: every process must come to the same place, whatever its environment.
+  const short = makePrivateDirectory(`/tmp/longhaul-${digest(run)}`);
+  const { uid, mode } = lstatSync(short);
+  if (uid === process.getuid?.() && (mode & 0o077) === 0) return join(short, file);
+  throw new SetupError(
+    `${short} is not private to you. Remove it, or choose a shorter --data-dir.`,
+  );
+}

@@ -1,0 +1,80 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { readFileSync, rmSync } from 'node:fs';
+import { createConnection } from 'node:net';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Log } from '../../log/logger.js';
+import { SetupError } from '../../task/faults.js';
+import { makePrivateDirectory, socketPath } from '../places.js';
+import { Child } from '../supervisor/child.js';
+import { findRedis, type RedisBinary } from './binary.js';
+
+/** A Redis for one data directory: append-only, never evicting, on a socket that only this user has. */
+export async function privateRedis(
+  dataDir: string,
+  log: Log,
+): Promise<{ url: string; child: Child }> {
+  const binary = await findRedis((source) =>
+    log.info({ source }, 'Fetching a private copy of Redis'),
+  );
+  const directory = makePrivateDirectory(join(dataDir, 'redis'));
+  const socket = socketPath(dataDir, 'redis');
+  const logFile = join(directory, 'redis.log');
+
+  // The caller holds the data directory's lock, so a Redis that answers is a dead supervisor's.
+  while ((await say(socket, 'SHUTDOWN')) !== undefined) await sleep(50);
+  rmSync(logFile, { force: true });
+
+  const child = new Child('Redis', log, {
+    spawn: () => spawnRedis(binary, { directory, socket, logFile }),
+    async ready(redis) {
+      while (redis.exitCode === null && redis.signalCode === null) {
+        if ((await say(socket, 'PING'))?.startsWith('+PONG')) return {};
+        await sleep(20);
+      }
+      const last = readFileSync(logFile, { encoding: 'utf8', flag: 'a+' })
+        .trim()
+        .split('\n')
+        .at(-1);
+      throw new SetupError(`The private Redis did not start (${last}). See ${logFile}.`);
+    },
+  });
+  return { url: `unix://${socket}`, child };
+}
+
+function spawnRedis(
+  { command, env }: RedisBinary,
+  places: { directory: string; socket: string; logFile: string },
+): ChildProcess {
+  const config = {
+    port: '0',
+    unixsocket: places.socket,
+    unixsocketperm: '600',
+    dir: places.directory,
+    logfile: places.logFile,
+    loglevel: 'warning',
+    appendonly: 'yes',
+    save: '',
+    'maxmemory-policy': 'noeviction',
+  };
+  const args = Object.entries(config).flatMap(([name, value]) => [`--${name}`, value]);
+  // The child inherits the mask, which is the only say that we have in its files' modes.
+  const mask = process.umask(0o077);
+  try {
+    return spawn(command, args, { env, stdio: 'ignore', detached: true });
+  } finally {
+    process.umask(mask);
+  }
+}
+
+/** Sends one inline command. Returns the start of the reply, or `undefined` if no one is there. */
+function say(socket: string, command: string): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    const connection = createConnection(socket, () => connection.write(`${command}\r\n`));
+    connection.once('data', (reply) => {
+      resolve(reply.toString());
+      connection.destroy();
+    });
+    connection.on('error', () => resolve(undefined)).on('close', () => resolve(''));
+  });
+}

@@ -1,0 +1,66 @@
+import { spawn } from 'node:child_process';
+import { closeSync, openSync, renameSync, statSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf, SetupError } from '../../task/faults.js';
+import type { Launch } from '../launch.js';
+import { ENTRY } from '../places.js';
+import { hear, type Hello, say, type Welcome } from './greeting.js';
+import { reachSupervisor } from './lock.js';
+
+const MAX_STARTS = 5;
+const MAX_LOG_SIZE = 16 * 1024 * 1024;
+
+/**
+ * Attaches this process to its data directory's supervisor, starting one if there is none, and
+ * again if that one dies. Returns the URL of its Redis once its workers are ready.
+ */
+export async function attach(launch: Launch): Promise<string> {
+  const hello: Hello = { cwd: process.cwd(), env: { ...process.env, ...launch.asVariables } };
+  for (;;) {
+    const socket = await reachOrStart(launch.settings.dataDir);
+    say(socket, hello);
+    const welcome = await hear<Welcome>(socket);
+    if (welcome && 'failed' in welcome) throw new SetupError(welcome.failed);
+    if (welcome) {
+      socket.once(
+        'close',
+        () => void attach(launch).catch((error) => launch.log.error(messageOf(error))),
+      );
+      return welcome.redisUrl;
+    }
+    // That one was on its way out.
+    await sleep(100);
+  }
+}
+
+async function reachOrStart(dataDir: string): Promise<Socket> {
+  const logFile = join(dataDir, 'supervisor.log');
+  let starting = false;
+  for (let starts = 0; ; await sleep(25)) {
+    const socket = await reachSupervisor(dataDir);
+    if (socket) return socket;
+    if (starting) continue;
+    if (++starts > MAX_STARTS)
+      throw new SetupError(`The supervisor does not start. See ${logFile}.`);
+    starting = true;
+    const log = openLog(logFile);
+    // Several hosts may do this at once: all but the one that takes the lock exit.
+    spawn(process.execPath, [ENTRY, 'supervise', '--data-dir', dataDir], {
+      cwd: dataDir,
+      stdio: ['ignore', log, log],
+      detached: true,
+    })
+      .on('close', () => (starting = false))
+      .on('error', () => (starting = false))
+      .unref();
+    closeSync(log);
+  }
+}
+
+function openLog(path: string): number {
+  const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+  if (size > MAX_LOG_SIZE) renameSync(path, `${path}.old`);
+  return openSync(path, 'a', 0o600);
+}

@@ -1,0 +1,63 @@
+import type { ChildProcess } from 'node:child_process';
+import type { Log } from '../../log/logger.js';
+import { messageOf } from '../../task/faults.js';
+import type { Order } from '../lifetime.js';
+
+export type Addresses = Record<string, string>;
+
+export interface Recipe {
+  /** `before` is what the last run reported, if this is a restart. */
+  spawn(before: Addresses | undefined): ChildProcess;
+  /** Rejects, with the reason, if the process exits first. */
+  ready(process: ChildProcess): Promise<Addresses>;
+}
+
+const FIRST_DELAY = 100;
+const MAX_DELAY = 10_000;
+
+/** A process that is started again whenever it dies, once it has come up for the first time. */
+export class Child {
+  #process?: ChildProcess;
+  #exited: Promise<unknown> = Promise.resolve();
+  #addresses?: Addresses;
+  #failures = 0;
+  #restart?: NodeJS.Timeout;
+  #stopping = false;
+
+  constructor(
+    private readonly name: string,
+    private readonly log: Log,
+    private readonly recipe: Recipe,
+  ) {}
+
+  async start(): Promise<Addresses> {
+    const process = this.recipe.spawn(this.#addresses);
+    this.#process = process;
+    this.#exited = new Promise((resolve) => process.on('exit', resolve).on('error', resolve));
+    void this.#exited.then(() => this.#restartSoon(process));
+    this.#addresses = await this.recipe.ready(process);
+    this.#failures = 0;
+    return this.#addresses;
+  }
+
+  /** Resolves when the process has exited. */
+  async stop(order: Order = 'stop'): Promise<void> {
+    this.#stopping = true;
+    clearTimeout(this.#restart);
+    const process = this.#process;
+    // A signal, because a process that is still loading has no ear for a message yet.
+    if (order === 'stop') process?.kill('SIGTERM');
+    else if (process?.connected) process.send(order, () => {});
+    await this.#exited;
+  }
+
+  #restartSoon({ pid, exitCode, signalCode }: ChildProcess): void {
+    if (this.#stopping || !this.#addresses) return;
+    const inMs = Math.min(FIRST_DELAY * 2 ** this.#failures++, MAX_DELAY);
+    const exit = signalCode ?? exitCode;
+    this.log.warn({ child: pid, exit, inMs }, `${this.name} died, and will be started again`);
+    this.#restart = setTimeout(() => {
+      this.start().catch((error: unknown) => this.log.error(messageOf(error)));
+    }, inMs);
+  }
+}

@@ -1,0 +1,51 @@
+import { once } from 'node:events';
+import { mkdirSync, rmSync, statSync } from 'node:fs';
+import { createConnection, createServer, type Server, type Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf } from '../../task/faults.js';
+import { socketPath } from '../places.js';
+
+/** Taking the lock is a matter of milliseconds; a turn this old belongs to a dead process. */
+const STALE_TURN = 10_000;
+
+/**
+ * A data directory's lock is a socket that its supervisor listens on. The system releases it
+ * however the process ends, and `stdio` clients attach through it. `undefined` if it is taken.
+ */
+export async function takeLock(dataDir: string): Promise<Server | undefined> {
+  const path = socketPath(dataDir, 'supervisor');
+  // Finding a socket dead and replacing it are two steps, so processes take them in turn.
+  const turn = `${path}.turn`;
+  while (!takeTurn(turn)) await sleep(20);
+  try {
+    const holder = await reachSupervisor(dataDir);
+    holder?.destroy();
+    if (holder) return undefined;
+    rmSync(path, { force: true });
+    const server = createServer();
+    await once(server.listen(path), 'listening');
+    return server;
+  } finally {
+    rmSync(turn, { recursive: true, force: true });
+  }
+}
+
+export async function reachSupervisor(dataDir: string): Promise<Socket | undefined> {
+  const socket = createConnection(socketPath(dataDir, 'supervisor'));
+  return once(socket, 'connect').then(
+    () => socket.on('error', () => {}),
+    () => undefined,
+  );
+}
+
+function takeTurn(turn: string): boolean {
+  try {
+    mkdirSync(turn);
+    return true;
+  } catch (error) {
+    if (codeOf(error) !== 'EEXIST') throw error;
+    const since = statSync(turn, { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
+    if (Date.now() - since > STALE_TURN) rmSync(turn, { recursive: true, force: true });
+    return false;
+  }
+}

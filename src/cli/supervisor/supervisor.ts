@@ -1,0 +1,153 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import type { Server, Socket } from 'node:net';
+import { messageOf, SetupError } from '../../task/faults.js';
+import type { Launch } from '../launch.js';
+import { type Report, SUPERVISED } from '../lifetime.js';
+import { ENTRY } from '../places.js';
+import { privateRedis } from '../redis/private-redis.js';
+import { ALL_SETTINGS, type Environment, readSettings } from '../settings.js';
+import { type Addresses, Child } from './child.js';
+import { hear, type Hello, say } from './greeting.js';
+import { takeLock } from './lock.js';
+
+const PORT_VARIABLES = ['LONGHAUL_HOST', 'LONGHAUL_PORT', 'LONGHAUL_ADMIN_PORT'];
+
+/** The processes of one data directory: a Redis, perhaps a front end, and crews of workers. */
+export class Supervisor {
+  /** How many `stdio` front ends are attached. */
+  clients = 0;
+  /** The namespaces that its workers serve. */
+  readonly namespaces: Set<string> = new Set();
+  /** In the order of stopping. Front ends outlast workers, so that clients see tasks finish. */
+  readonly #children = { workers: [] as Child[], frontEnds: [] as Child[], redis: [] as Child[] };
+  /** Hosts with different tools or settings each get workers of their own. */
+  readonly #crews = new Map<string, Promise<unknown>>();
+  #redisUrl?: Promise<string>;
+  #stopping = false;
+
+  /** `undefined` if another supervisor has the data directory. */
+  static async claim(launch: Launch): Promise<Supervisor | undefined> {
+    const lock = await takeLock(launch.settings.dataDir);
+    return lock && new Supervisor(launch, lock);
+  }
+
+  private constructor(
+    private readonly launch: Launch,
+    private readonly lock: Server,
+  ) {
+    lock.on('connection', (socket) => void this.#receive(socket.on('error', () => {})));
+  }
+
+  /** Returns the URL of the Redis that is set, or else of a private one. */
+  startRedis(): Promise<string> {
+    const { settings, asVariables, log } = this.launch;
+    this.#redisUrl ??= (async (): Promise<string> => {
+      if (settings.redisUrl) return asVariables.REDIS_URL!;
+      const { url, child } = await privateRedis(settings.dataDir, log);
+      await this.#start('redis', child);
+      log.info({ url }, 'Private Redis ready');
+      return url;
+    })();
+    return this.#redisUrl;
+  }
+
+  async startFrontEnd(): Promise<Addresses> {
+    const env = await this.#environment({ ...process.env, ...this.launch.asVariables });
+    // A front end that was given any free port must come back on the one that clients know.
+    const samePorts = ({ url = '', adminUrl = '' }: Addresses): Environment => ({
+      LONGHAUL_PORT: new URL(url).port || '80',
+      LONGHAUL_ADMIN_PORT: new URL(adminUrl).port || '80',
+    });
+    const child = new Child('The front end', this.launch.log, {
+      spawn: (before) => fork('serve', process.cwd(), { ...env, ...(before && samePorts(before)) }),
+      ready: reportOf,
+    });
+    return this.#start('frontEnds', child);
+  }
+
+  async startWorkers(hello: Hello): Promise<void> {
+    const env = await this.#environment(hello.env);
+    for (const variable of PORT_VARIABLES) env[variable] = '';
+    const { settings } = readSettings({}, env);
+    const relevant = ALL_SETTINGS.filter(({ role }) => role !== 'front end');
+    const key = JSON.stringify([settings.tools && hello.cwd, relevant.map((s) => env[s.variable])]);
+    const startOne = (): Promise<Addresses> => {
+      const recipe = { spawn: () => fork('worker', hello.cwd, env), ready: reportOf };
+      return this.#start('workers', new Child('A worker', this.launch.log, recipe));
+    };
+    const crew =
+      this.#crews.get(key) ?? Promise.all(Array.from({ length: settings.workers }, startOne));
+    this.#crews.set(key, crew);
+    await crew.catch((error: unknown) => {
+      this.#crews.delete(key);
+      throw error;
+    });
+    this.namespaces.add(settings.namespace);
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping = true;
+    const { workers, frontEnds } = this.#children;
+    void this.launch.lifetime.hurry.then(() =>
+      Promise.all([...workers, ...frontEnds].map((child) => child.stop('hurry'))),
+    );
+    for (const children of Object.values(this.#children)) {
+      await Promise.all(children.map((child) => child.stop()));
+    }
+    this.lock.close();
+  }
+
+  async #receive(socket: Socket): Promise<void> {
+    this.clients++;
+    socket.once('close', () => this.clients--);
+    try {
+      const hello = await hear<Hello>(socket);
+      if (hello) await this.startWorkers(hello);
+      if (!this.#stopping) return say(socket, { redisUrl: await this.startRedis() });
+    } catch (error) {
+      if (!this.#stopping) return say(socket, { failed: messageOf(error) });
+    }
+    // With no word, so that the client tries again, and starts the next supervisor.
+    socket.destroy();
+  }
+
+  #start(kind: 'workers' | 'frontEnds' | 'redis', child: Child): Promise<Addresses> {
+    if (this.#stopping) throw new SetupError('Longhaul is stopping.');
+    this.#children[kind].push(child);
+    return child.start();
+  }
+
+  async #environment(base: Environment): Promise<Environment> {
+    const { dataDir } = this.launch.settings;
+    return {
+      ...base,
+      REDIS_URL: await this.startRedis(),
+      LONGHAUL_DATA_DIR: dataDir,
+      [SUPERVISED]: '1',
+    };
+  }
+}
+
+/** In a process group of its own, so that Ctrl-C reaches only the supervisor, which knows the order. */
+function fork(command: string, cwd: string, env: Environment): ChildProcess {
+  return spawn(process.execPath, [ENTRY, command], {
+    cwd,
+    env,
+    stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
+    detached: true,
+  });
+}
+
+function reportOf(child: ChildProcess): Promise<Addresses> {
+  return new Promise((resolve, reject) => {
+    const fail = (why: string): void => reject(new SetupError(why));
+    child.on('message', (report: Report) => {
+      if ('ready' in report) resolve(report.ready);
+      else if ('failed' in report) fail(report.failed);
+    });
+    child.on('error', (error) => fail(`A process could not be started: ${error.message}.`));
+    child.on('close', () =>
+      fail(`"longhaul ${child.spawnargs.at(-1)}" exited as it started. See its log.`),
+    );
+  });
+}
