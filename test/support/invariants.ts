@@ -1,0 +1,34 @@
+import { expect } from 'vitest';
+import type { Deployment } from './deployment.js';
+import { until } from './until.js';
+
+/** Keys that a namespace keeps for good, and indexes that the sweep empties as tasks expire. */
+const FIXED = /^\{[^}]+\}:(counters|pools|sequence|upkeep)$|:(id|meta|events|marker|pc)$/;
+const SWEPT = /^\{[^:}]+\}:(expiries|keys|results|owned:.*|feed:.*|file.*)$/;
+
+/**
+ * What must hold after any fault: these tasks exist and have ended, nothing is still counted as
+ * live, running or waiting, the outcome counters add up, and no key is left that will never go.
+ */
+export async function expectSettled(deployment: Deployment, taskIds: string[]) {
+  const { client } = deployment.redis;
+  for (const taskId of taskIds)
+    expect((await deployment.reaches(taskId, 'done')).outcome).toBeDefined();
+
+  const leftovers = async () => {
+    const keys = (await client.keys('*')).filter((key) => !FIXED.test(key) && !SWEPT.test(key));
+    const ttls = await Promise.all(keys.map((key) => client.pttl(key)));
+    return keys.filter((_, index) => ttls[index] === -1);
+  };
+  // A dead worker's job stays until BullMQ finds it stalled.
+  await until(async () => (await leftovers()).length === 0).catch(() => {});
+  expect(await leftovers()).toEqual([]);
+
+  const counters = Object.entries(await client.hgetall(deployment.key('counters')));
+  const total = (kind: string) =>
+    counters.reduce(
+      (sum, [name, count]) => sum + (name.startsWith(`${kind} `) ? Number(count) : 0),
+      0,
+    );
+  expect(total('finished')).toBe(total('created'));
+}
