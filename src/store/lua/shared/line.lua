@@ -47,7 +47,7 @@ local function leave_line(task, starting)
   local line = key('line', task.pool)
   call('ZREM', key('ready', task.pool), task.id)
   local left = tally(line, 'owner:' .. task.owner, -1)
-  if left <= 0 and call('HLEN', line) <= 1 then
+  if left <= 0 and call('HLEN', line) == call('HEXISTS', line, 'round') then
     call('DEL', line)
   elseif starting and task.turn > round_of(task.pool) then
     call('HINCRBY', line, 'round', 1)
