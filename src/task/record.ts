@@ -30,7 +30,7 @@ export interface TaskRecord {
   /** Rises, with `updatedAt`, on each change that a client can see. */
   version: number;
   updatedAt: number;
-  /** Rises on each published change, visible or not, so that listeners can order them. */
+  /** Rises, by any amount, on each published change, visible or not, so that listeners can order them. */
   revision: number;
 
   /** How many times the tool has been started. */

@@ -14,6 +14,7 @@ for slot, answer in pairs(args.answers) do
 end
 if applied == 0 then return { task = task, applied = 0 } end
 
+local state = task.state
 uses_key(task, args.keyId)
 changed(task)
 if not next(task.questions) then
@@ -22,5 +23,5 @@ if not next(task.questions) then
   if task.state == 'parked' then requeue(task, true) end
 end
 if task.state == 'running' then tell_worker(task, 'answered') end
-save(task)
+save(task, task.state == state)
 return { task = task, applied = applied }

@@ -25,4 +25,4 @@ if question then
   uses_key(task, args.keyId)
 end
 changed(task, 'quiet')
-save(task)
+save(task, true)

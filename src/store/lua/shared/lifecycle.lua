@@ -56,10 +56,9 @@ local function settle(task)
 
   -- Redis drops the record on time even if no process is running. This entry outlives it, with
   -- what the sweep needs to correct the tallies.
-  local expiry = math.max(task.endedAt + task.retention, now + 1)
+  local expiry = expiry_of(task)
   local entry = { task.id, task.owner, task.resultBytes or 0, task.keys, task.sessions }
   call('ZADD', key('expiries'), expiry, cjson.encode(entry))
-  call('PEXPIREAT', hash, expiry)
   if task.idempotency then call('PEXPIREAT', key('idempotency', task.idempotency.key), expiry) end
 end
 

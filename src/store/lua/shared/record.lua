@@ -57,7 +57,7 @@ local function final_time(task)
 end
 
 -- Each task that is not done has one timer, for the next thing that could need the reconciler.
--- A running task's timer is its lock, so any write by its worker renews it.
+-- A running task's timer is its lock, so any write by its worker renews it, and so does its end.
 local function set_timer(task)
   local due = final_time(task)
   if task.state == 'running' then
@@ -70,10 +70,16 @@ local function set_timer(task)
   call('ZADD', key('timers'), due, task.id)
 end
 
-local function save(task)
+local function expiry_of(task)
+  return math.max(task.endedAt + task.retention, now + 1)
+end
+
+-- A client's write that makes no move must `keep_timer`, or it would renew a dead worker's lock.
+local function save(task, keep_timer)
   local told = news[task]
   news[task] = nil
-  if told then task.revision = task.revision + 1 end
+  -- By the clock, so that it still rises after a failover has lost the latest changes.
+  if told then task.revision = math.max(task.revision + 1, now) end
   if told == 'visible' then
     task.version = task.version + 1
     task.updatedAt = math.max(now, task.updatedAt)
@@ -81,7 +87,13 @@ local function save(task)
 
   local json = cjson.encode(task)
   call('HSET', key('task', task.id), 'record', json)
-  if task.state == 'done' then call('ZREM', key('timers'), task.id) else set_timer(task) end
+  if task.state == 'done' then
+    call('ZREM', key('timers'), task.id)
+    -- After the write: a time that has just passed deletes the key, and a write would revive it.
+    call('PEXPIREAT', key('task', task.id), expiry_of(task))
+  elseif not keep_timer then
+    set_timer(task)
+  end
   if not told then return end
 
   -- A resumed stream reads its session's feed from where it stopped. Open questions sort last
