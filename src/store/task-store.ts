@@ -43,7 +43,13 @@ export class TaskStore {
     return new TaskSeal(this.keyring, taskId);
   }
 
-  create({ task, input, idempotencyKey, progressToken, ...rest }: NewTask): Promise<Creation> {
+  async create({
+    task,
+    input,
+    idempotencyKey,
+    progressToken,
+    ...rest
+  }: NewTask): Promise<Creation> {
     const id = newId();
     const seal = this.sealOf(id);
     const token =
@@ -60,13 +66,15 @@ export class TaskStore {
               'idempotency',
             ),
           };
-    return this.db.run('create', {
+    const reply = await this.db.run<Creation | { unreadable: string }>('create', {
       ...rest,
       task: { ...task, id, progressToken: token },
       input: seal.seal('input', input),
       keyId: seal.keyId,
       idempotency,
     });
+    if ('unreadable' in reply) throw unreadable(reply.unreadable);
+    return reply;
   }
 
   /** Whoever owns it: the caller checks. Throws `Unavailable` if the record cannot be read. */

@@ -3,9 +3,15 @@
 -- include line
 local task = args.task
 
+-- A cluster's client sends a command again if its connection closes before the reply.
+local written = load(task.id)
+if written then return { task = written } end
+
 if args.idempotency then
   local earlier = call('GET', key('idempotency', args.idempotency.key))
-  local first = earlier and load(earlier)
+  local first, problem
+  if earlier then first, problem = load(earlier) end
+  if problem == 'unreadable' then return { unreadable = earlier } end
   if first then
     -- One fingerprint for each secret, since the first call may have come before a rotation.
     for _, fingerprint in ipairs(args.idempotency.fingerprints) do

@@ -6,10 +6,13 @@
 -- include line
 
 local function wake_next_held(cap)
+  local held, skipped = key('held', cap), 0
   while true do
-    local id = call('ZPOPMIN', key('held', cap))[1]
+    local id = call('ZRANGE', held, skipped, skipped)[1]
     if not id then return end
-    local task = load(id)
+    local task, problem = load(id)
+    -- A newer release's task keeps its place, for a process that can read it.
+    if problem == 'unreadable' then skipped = skipped + 1 else call('ZREM', held, id) end
     if task then
       tally(key('gauges'), 'held ' .. task.pool, -1)
       move(task, 'wake')
