@@ -44,6 +44,8 @@ interface Grant {
   queueWait: number;
 }
 
+const RETRY_DELAY = 250;
+
 /** What a worker does to task records. */
 export class AttemptStore {
   readonly #keyIds: Record<string, true>;
@@ -75,6 +77,7 @@ export class AttemptStore {
       const stops = await persist<Record<string, Stop>>(this.db, 'heartbeat', { fences: [fence] });
       if (stops[fence.token] === 'lock_lost') return false;
       if (enough) return true;
+      await sleep(RETRY_DELAY, undefined, { ref: false });
     }
   }
 }
@@ -162,7 +165,7 @@ export async function persist<Reply>(db: Database, script: string, args: object)
       return await db.run<Reply>(script, args);
     } catch (error) {
       if (!(error instanceof RedisUnavailable) || db.connection.status === 'end') throw error;
-      await sleep(250, undefined, { ref: false });
+      await sleep(RETRY_DELAY, undefined, { ref: false });
     }
   }
 }

@@ -2,6 +2,7 @@ import type { EventMap } from '../task/events.js';
 import { messageOf, Unavailable } from '../task/faults.js';
 import { type Connection, serverOf } from './connection.js';
 import { assemble } from './lua.js';
+import { Replication } from './replication.js';
 
 /** The job that a queued task should have. */
 export interface Job {
@@ -37,13 +38,13 @@ export class RedisUnavailable extends Unavailable {
 
 type ScriptCommand = (prefix: string, args: string) => Promise<string>;
 
-const REPLICA_TIMEOUT = 2000;
 const PASSING_REPLY =
   /^(LOADING|READONLY|CLUSTERDOWN|MASTERDOWN|TRYAGAIN|BUSY|OOM|MISCONF|NOREPLICAS)\b/;
 
 /** One namespace of one Redis: its keys and its scripts. */
 export class Database {
   readonly #prefix: string;
+  #replication?: Replication;
 
   constructor(
     readonly connection: Connection,
@@ -79,12 +80,18 @@ export class Database {
     }
   }
 
-  /** Whether this many replicas have, within a short wait, all that this connection has written. */
+  /** Whether this many replicas have, within a short wait, all that has been written. */
   async replicated(replicas: number): Promise<boolean> {
-    return this.ask(async (redis) => {
-      const server = await serverOf(redis, this.#prefix);
-      return (await server.wait(replicas, REPLICA_TIMEOUT)) >= replicas;
-    });
+    try {
+      const server = await serverOf(this.connection, this.#prefix);
+      if (this.#replication?.server !== server) {
+        this.#replication = new Replication(server, this.key('replicated'), replicas);
+      }
+      return await this.#replication.caughtUp();
+    } catch {
+      // A failover ends a wait with one of several errors, and they all mean "not known".
+      return false;
+    }
   }
 
   #commandFor(script: string): ScriptCommand {
