@@ -8,7 +8,7 @@ import { generatedSecret } from '../secret/generated.js';
 import { Keyring } from '../secret/keyring.js';
 import type { Settings } from '../settings/settings.js';
 import type { RedisAddress } from '../store/address.js';
-import { connect, type Connection, type Temper } from '../store/connection.js';
+import { connect, type Connection, connectToListen, type Temper } from '../store/connection.js';
 import { Database, type Effect } from '../store/database.js';
 import { type Member, Roster } from '../store/roster.js';
 import { Subscriber } from '../store/subscriber.js';
@@ -76,7 +76,9 @@ export class Core {
     readonly log: Log,
   ) {
     this.db = this.database('prompt');
-    this.subscriber = new Subscriber(this.#connect('prompt'));
+    this.subscriber = new Subscriber(this.#own(connectToListen(address)));
+    // A cluster's node that dies may not have passed on what it had published.
+    this.db.connection.on('-node', () => void this.subscriber.recover());
     this.roster = new Roster(this.db, PRESENCE);
     this.health = new Health(this.db, this.#connections, log);
     this.#queues = new Queues(this.db.connection, settings.namespace);
@@ -93,7 +95,11 @@ export class Core {
   /** The namespace on a connection of its own, which `close` closes. */
   database(temper: Temper): Database {
     const onEffect = (effect: Effect): void => this.#carryOut(effect);
-    return new Database(this.#connect(temper), this.settings.namespace, onEffect);
+    return new Database(
+      this.#own(connect(this.address, temper)),
+      this.settings.namespace,
+      onEffect,
+    );
   }
 
   /** Waits for Redis, and refuses one that is unfit or a deployment with other secrets. */
@@ -151,8 +157,7 @@ export class Core {
     for (const connection of this.#connections) connection.disconnect();
   }
 
-  #connect(temper: Temper): Connection {
-    const connection = connect(this.address, temper);
+  #own(connection: Connection): Connection {
     this.#connections.push(connection);
     return connection;
   }

@@ -11,6 +11,8 @@ export type Connection = Redis | Cluster;
 export type Temper = 'prompt' | 'patient';
 
 const COMMAND_TIMEOUT = 3000;
+/** A server that vanishes without a word is left after this long, and not at TCP's own limit. */
+const SILENCE = 10_000;
 
 /** Reconnects for ever, and often: a worker has only one lock duration to take its tasks back. */
 function retryDelay(attempt: number): number {
@@ -26,6 +28,7 @@ export function connect(address: RedisAddress, temper: Temper): Connection {
     connectTimeout: COMMAND_TIMEOUT,
     disconnectTimeout: 200,
     keepAlive: 5000,
+    socketTimeout: SILENCE,
     commandTimeout: patient ? undefined : COMMAND_TIMEOUT,
     maxRetriesPerRequest: patient ? null : 0,
     autoResendUnfulfilledCommands: patient,
@@ -38,7 +41,7 @@ export function connect(address: RedisAddress, temper: Temper): Connection {
           redisOptions: options,
           enableOfflineQueue: patient,
           clusterRetryStrategy: retryDelay,
-          slotsRefreshInterval: 5000,
+          slotsRefreshInterval: 1000,
         })
       : new Redis({
           ...options,
@@ -49,6 +52,20 @@ export function connect(address: RedisAddress, temper: Temper): Connection {
         });
   // Outages are reported once, by the health check, and not by each connection's every retry.
   return connection.on('error', () => {});
+}
+
+/**
+ * A connection to subscribe on. Every node of a cluster hears every message, so it goes to one of
+ * them at a time: the cluster client would replace a lost subscription without saying so.
+ */
+export function connectToListen(address: RedisAddress): Connection {
+  if (address.kind !== 'cluster') return connect(address, 'prompt');
+  const { nodes } = address;
+  const connection = connect({ ...address, kind: 'single' }, 'prompt');
+  let losses = 0;
+  return connection.on('close', () => {
+    Object.assign(connection.options, nodes[++losses % nodes.length]);
+  });
 }
 
 function locate(address: RedisAddress): RedisOptions {

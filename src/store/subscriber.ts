@@ -24,16 +24,14 @@ export class Subscriber {
   /** No message gets through between a loss and the word of it, so that none seems the latest. */
   #broken = false;
 
-  /** `connection` must be a prompt one, and the subscriber's own. */
+  /** `connection` must be from `connectToListen`, and the subscriber's own. */
   constructor(readonly connection: Connection) {
     connection.on('message', (name: string, text: string) => {
       if (this.#broken) return;
       for (const listener of this.#channels.get(name)?.listeners ?? []) listener.message(text);
     });
     connection.on('close', () => (this.#broken = true));
-    connection.on('ready', () => void this.#recover());
-    // A cluster moves its subscriptions to another node without ceasing to be ready.
-    connection.on('-node', () => void this.#recover());
+    connection.on('ready', () => void this.recover());
     // A connection that only listens would never notice a peer that vanished without a word.
     this.#pinging = setInterval(() => this.#ping(), PING_INTERVAL).unref();
   }
@@ -53,6 +51,22 @@ export class Subscriber {
       if (!channel.listeners.delete(listener) || channel.listeners.size > 0) return;
       channel.idle = setTimeout(() => this.#drop(name), LINGER).unref();
     };
+  }
+
+  /** Makes the subscriptions whole, and tells every listener of the gap. */
+  async recover(): Promise<void> {
+    if (this.connection.status !== 'ready') return;
+    try {
+      // Listeners must not read again before the subscription stands, or a new gap opens.
+      if (this.#channels.size > 0) await this.connection.subscribe(...this.#channels.keys());
+    } catch {
+      setTimeout(() => void this.recover(), 250).unref();
+      return;
+    }
+    this.#broken = false;
+    for (const { listeners } of this.#channels.values()) {
+      for (const listener of listeners) listener.gap();
+    }
   }
 
   close(): void {
@@ -76,20 +90,5 @@ export class Subscriber {
     this.connection.ping().catch(() => {
       if (this.connection.status === 'ready') this.connection.disconnect(true);
     });
-  }
-
-  async #recover(): Promise<void> {
-    if (this.connection.status !== 'ready') return;
-    try {
-      // Listeners must not read again before the subscription stands, or a new gap opens.
-      if (this.#channels.size > 0) await this.connection.subscribe(...this.#channels.keys());
-    } catch {
-      setTimeout(() => void this.#recover(), 250).unref();
-      return;
-    }
-    this.#broken = false;
-    for (const { listeners } of this.#channels.values()) {
-      for (const listener of listeners) listener.gap();
-    }
   }
 }
