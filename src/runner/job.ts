@@ -38,6 +38,7 @@ export class ClaimedJob {
   }
 
   async perform(): Promise<void> {
+    if (this.holding.control.reason?.kind === 'shutdown') return this.claim.release();
     if (this.claim.task.outcome) return this.#cleanUp(this.claim.task.outcome);
     const ending = await this.#run();
     const { outcome, cleanUp } = await this.#commit(ending);
@@ -94,9 +95,6 @@ export class ClaimedJob {
 
   async #cleanUp(outcome: Outcome): Promise<void> {
     const { claim, holding } = this;
-    // An order to leave that came during the claim still stands; the task's ending is no order.
-    const leaving = holding.stage === 'claiming' && holding.control.reason?.kind === 'shutdown';
-    if (leaving) return claim.cleaned('handed_off');
     holding.stage = 'cleaning';
     holding.control = new Control(this.place.settings.abortGrace);
     const loaded = this.#load();

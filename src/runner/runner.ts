@@ -67,7 +67,7 @@ export class Runner {
   async drain(graceOver: Promise<unknown>): Promise<void> {
     for (const consumer of this.#consumers.values()) consumer.stopTaking();
     for (const { resumable, stage, control } of this.locks.all) {
-      if (resumable && stage !== 'cleaning') control.stop('shutdown');
+      if (stage === 'claiming' || (stage === 'running' && resumable)) control.stop('shutdown');
     }
     const idle = Promise.all(this.#jobs);
     await Promise.race([idle, graceOver]);
@@ -123,12 +123,12 @@ export class Runner {
         lockDuration: settings.lockDuration,
         replicas: settings.redisReplicas,
         hasTool: tool !== undefined,
+        resumable: holding.resumable,
         maxRunning: tool?.maxRunning,
         maxRunningPerOwner: settings.maxRunningPerOwner,
       });
       if (!claim || !tool) return;
-      // If a deploy changed the tool's mind, at most once is the promise to keep.
-      holding.resumable &&= claim.task.resumable;
+      holding.resumable = claim.task.resumable;
       await new ClaimedJob(tool, claim, holding, this.#place).perform();
     } catch (err) {
       // The lock lapses, and the reconciler treats the task as it would after a crash.

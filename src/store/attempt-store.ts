@@ -20,6 +20,8 @@ export interface ClaimTerms {
   /** How many replicas must know of the claim before the tool may start. */
   replicas: number;
   hasTool: boolean;
+  /** What this worker's definition of the tool says. */
+  resumable: boolean;
   maxRunning?: number;
   maxRunningPerOwner?: number;
 }
@@ -143,6 +145,11 @@ export class Claim implements Journal {
       result: result && this.seal.seal('result', result),
       resultBytes: 'bytes' in ending ? ending.bytes : undefined,
     });
+  }
+
+  /** Puts the task back in line, as if it had not been claimed. */
+  release(): Promise<void> {
+    return this.#write('release', {});
   }
 
   cleaned(ending: 'succeeded' | 'failed' | 'handed_off', delay?: number): Promise<void> {

@@ -52,6 +52,10 @@ leave_line(task, true)
 move(task, 'claim')
 task.lock = { token = args.token, worker = args.worker, duration = args.lockDuration, since = now }
 tally(key('gauges'), 'running ' .. task.pool, 1)
-if not task.outcome then task.attempt = task.attempt + 1 end
+if not task.outcome then
+  task.attempt = task.attempt + 1
+  -- If a deploy changed the tool's mind, at most once is the promise to keep.
+  task.resumable = task.resumable and args.resumable
+end
 save(task)
 return grant(task, queue_wait)

@@ -1,0 +1,12 @@
+-- Gives back a claim whose worker was told to leave before it had started anything.
+-- include lifecycle
+local task = load_locked(args.fence)
+if not task then return end
+
+if task.outcome then
+  wind_up(task)
+else
+  task.attempt = task.attempt - 1
+  requeue(task, true)
+end
+save(task)
