@@ -30,8 +30,12 @@ export class Queues {
 
   /** Makes the queue hold this job at this priority. Returns what was wrong, if anything. */
   async ensure(job: Job): Promise<Repair | undefined> {
-    const found = await this.#queue(job.pool).getJob(jobId(job));
-    if (!found) {
+    const queue = this.#queue(job.pool);
+    const id = jobId(job);
+    const [found, state] = await Promise.all([queue.getJob(id), queue.getJobState(id)]);
+    if (!found || state === 'unknown') {
+      // A job that is in none of the queue's lists would never run, and keeps its id from a new one.
+      await this.remove(job);
       await this.add(job);
       return 'job_missing';
     }
