@@ -8,6 +8,7 @@ import type { Outcome } from '../task/states.js';
 import { backoff } from '../task/timing.js';
 import type { Tool } from '../tool/define-tool.js';
 import type { Files } from '../tool/files.js';
+import { traceAttempt, traceCleanup } from '../trace/spans.js';
 import { type Briefing, type Equipment, runAttempt } from './attempt.js';
 import { runCleanup } from './cleanup.js';
 import { Control } from './control.js';
@@ -40,8 +41,11 @@ export class ClaimedJob {
   async perform(): Promise<void> {
     if (this.holding.control.reason?.kind === 'shutdown') return this.claim.release();
     if (this.claim.task.outcome) return this.#cleanUp(this.claim.task.outcome);
-    const ending = await this.#run();
-    const { outcome, cleanUp } = await this.#commit(ending);
+    const { outcome, cleanUp } = await traceAttempt(this.claim, async () => {
+      const ending = await this.#run();
+      const finished = await this.#commit(ending);
+      return { ...finished, ending: finished.lost ? 'died' : (finished.outcome ?? ending.kind) };
+    });
     if (outcome && cleanUp) await this.#cleanUp(outcome);
   }
 
@@ -98,7 +102,9 @@ export class ClaimedJob {
     holding.stage = 'cleaning';
     holding.control = new Control(this.place.settings.abortGrace);
     const loaded = this.#load();
-    const ending = loaded ? await runCleanup(this.tool, loaded[0], outcome, loaded[1]) : 'failed';
+    const ending = loaded
+      ? await traceCleanup(claim, () => runCleanup(this.tool, loaded[0], outcome, loaded[1]))
+      : 'failed';
     await claim.cleaned(ending, backoff(claim.task.failures + 1));
   }
 

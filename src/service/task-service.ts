@@ -6,6 +6,7 @@ import { isId } from '../task/id.js';
 import { mayUse } from '../task/owner.js';
 import type { Answer } from '../task/question.js';
 import type { Sealed, TaskRecord } from '../task/record.js';
+import { traceCreation } from '../trace/spans.js';
 import { checkAnswer, type Offer } from './answers.js';
 import type { Caller } from './caller.js';
 import type { Call, Intake } from './intake.js';
@@ -35,7 +36,8 @@ export class TaskService {
   constructor(private readonly parts: TaskServiceParts) {}
 
   async create(call: Call): Promise<Task> {
-    return this.#openFresh(await this.parts.intake.admit(call));
+    const { intake } = this.parts;
+    return this.#openFresh(await traceCreation(call, (trace) => intake.admit({ ...call, trace })));
   }
 
   /** With its result, if it has one. */
