@@ -5,6 +5,7 @@ import { accessSettings } from './access.js';
 import { deploymentSettings } from './deployment.js';
 import { fileSettings } from './files.js';
 import { frontEndSettings } from './front-end.js';
+import { operationSettings } from './operations.js';
 import { quotaSettings } from './quotas.js';
 import { workerSettings } from './worker.js';
 
@@ -16,6 +17,7 @@ export const SETTINGS = z.object({
   ...accessSettings,
   ...quotaSettings,
   ...fileSettings,
+  ...operationSettings,
 });
 
 /** Checked, with defaults filled in. Durations are milliseconds, and sizes bytes. */

@@ -9,6 +9,8 @@ export interface Member {
   version: string;
   /** Its keys, joined by commas; the first one writes. */
   keyIds: string;
+  /** The `host:port` of its admin port, if it listens on one. */
+  admin?: string;
   /** For a front end, the pools of its tools, without slots. A stopping worker has none either. */
   pools: Record<string, { slots: number; used: number }>;
 }
