@@ -23,6 +23,7 @@ import { admitToDeployment } from '../upkeep/admission.js';
 import { Health } from '../upkeep/health.js';
 import { startReconciler } from '../upkeep/reconciler.js';
 import { Routine } from '../upkeep/routine.js';
+import { answerProbes } from '../upkeep/store-probe.js';
 
 const SECOND = 1000;
 /** A process that stays silent this long is taken off the roster. */
@@ -39,6 +40,7 @@ export class Core {
   readonly health: Health;
   /** Set by `open`. */
   files!: FileService;
+  #admin?: string;
   readonly #queues: Queues;
   readonly #connections: Connection[] = [];
   readonly #routines: Routine[] = [];
@@ -109,12 +111,21 @@ export class Core {
     await admitToDeployment({ info, store: new UpkeepStore(this.db), roster, keyring, log });
   }
 
+  /** Has the roster say where the admin port is, so that Prometheus can find it. */
+  advertise(adminUrl: string): void {
+    const { host, port } = new URL(adminUrl);
+    const everywhere = /^(0\.0\.0\.0|\[?::\]?)$/.test(this.settings.adminHost);
+    this.#admin = everywhere ? `${hostname()}:${port || 80}` : host;
+  }
+
   /** Enters the roster and starts the upkeep. */
   async join(pools: () => Member['pools']): Promise<void> {
     const { id, role, settings, log } = this;
     const self = { id, role, host: hostname(), pid: process.pid, version: VERSION };
     const keyIds = this.keyring.ids.join(',');
-    const announce = (): Promise<void> => this.roster.announce({ ...self, keyIds, pools: pools() });
+    const announce = (): Promise<void> =>
+      this.roster.announce({ ...self, keyIds, admin: this.#admin, pools: pools() });
+    await answerProbes({ db: this.db, subscriber: this.subscriber, store: this.files.store }, id);
     await announce();
     this.#closing.signal.throwIfAborted();
     this.#routines.push(

@@ -6,13 +6,17 @@ import { Gate } from '../http/gate.js';
 import { createHandler, type Handler } from '../http/handler.js';
 import { listen, type Listener } from '../http/listener.js';
 import { McpRoute } from '../http/mcp-route.js';
+import { operatorAccess } from '../http/operator/access.js';
+import { Overview } from '../http/operator/overview.js';
+import { operatorRoutes } from '../http/operator/routes.js';
 import { SiteCheck } from '../http/site.js';
 import type { Log } from '../log/logger.js';
-import { createMetrics } from '../metrics/metrics.js';
-import { Endpoint } from '../protocol/endpoint.js';
+import { frontEndMetrics } from '../metrics/metrics.js';
+import { Endpoint, METHODS } from '../protocol/endpoint.js';
 import { createService } from '../service/service.js';
 import { STREAM_RENEWAL } from '../service/stream-quota.js';
 import type { Settings } from '../settings/settings.js';
+import { TaskStore } from '../store/task-store.js';
 import { poolsOf, type Registry } from '../tool/registry.js';
 import { Core } from './core.js';
 
@@ -53,8 +57,16 @@ export class FrontEnd {
       files: fileRoutes(files, log),
       scopes: [...new Set([...tools.values()].flatMap(({ scopes }) => scopes))],
     });
+    const overview = new Overview({
+      namespace: settings.namespace,
+      db: core.db,
+      roster: core.roster,
+      store: new TaskStore(core.db, core.keyring),
+      tasks: this.endpoint.service.tasks,
+    });
     this.adminHandler = createAdminHandler({
-      metrics: createMetrics(core.db, tools, core.role),
+      metrics: frontEndMetrics(core, METHODS),
+      more: operatorRoutes(overview, operatorAccess(settings.adminToken), log),
       unready: () => (this.#closing ? 'shutting down' : core.unready()),
     });
   }
@@ -82,6 +94,7 @@ export class FrontEnd {
       },
     );
     this.#listeners.push(main, admin);
+    this.core.advertise(admin.url);
     return { url: `${main.url}/mcp`, adminUrl: admin.url };
   }
 

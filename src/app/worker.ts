@@ -2,7 +2,7 @@ import { createAdminHandler } from '../http/admin.js';
 import type { Handler } from '../http/handler.js';
 import { listen, type Listener } from '../http/listener.js';
 import type { Log } from '../log/logger.js';
-import { createMetrics } from '../metrics/metrics.js';
+import { workerMetrics } from '../metrics/metrics.js';
 import { Runner } from '../runner/runner.js';
 import type { Settings } from '../settings/settings.js';
 import { AttemptStore } from '../store/attempt-store.js';
@@ -44,7 +44,7 @@ export class WorkerNode {
       filesFor: (scope) => files.forAttempt({ ...scope, db }),
     });
     this.adminHandler = createAdminHandler({
-      metrics: createMetrics(core.db, tools, core.role),
+      metrics: workerMetrics(core, pools, () => this.#runner.pools()),
       unready: () => (this.#closing ? 'shutting down' : core.unready()),
     });
   }
@@ -65,6 +65,7 @@ export class WorkerNode {
   async listen(): Promise<{ adminUrl: string }> {
     const { adminHost, adminPort = 0 } = this.core.settings;
     this.#listener = await listen(this.adminHandler, adminHost, adminPort, '--admin-');
+    this.core.advertise(this.#listener.url);
     return { adminUrl: this.#listener.url };
   }
 

@@ -5,6 +5,8 @@ export interface AdminParts {
   metrics: { contentType: string; scrape(): Promise<string> };
   /** Why the process cannot take work now, if it cannot. */
   unready(): string | undefined;
+  /** Gets any other request first. A front end's operator page. */
+  more?: Handler;
 }
 
 /** What every process serves on its admin port. */
@@ -22,8 +24,11 @@ export function createAdminHandler(parts: AdminParts): Handler {
           (text) => sendText(response, 200, text, parts.metrics.contentType),
           () => sendText(response, 500, 'The metrics could not be collected.\n'),
         );
-      default:
-        return next ? next() : sendText(response, 404, 'Try /metrics, /healthz or /readyz.\n');
+      default: {
+        const pass =
+          next ?? ((): void => sendText(response, 404, 'Try /metrics, /healthz or /readyz.\n'));
+        return parts.more ? parts.more(request, response, pass) : pass();
+      }
     }
   };
 }

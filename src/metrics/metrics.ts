@@ -1,48 +1,106 @@
-import { Counter, Gauge, Registry } from 'prom-client';
 import type { Database } from '../store/database.js';
+import type { Member, Roster } from '../store/roster.js';
+import type { ServerInfo } from '../store/server-info.js';
 import { readStatistics } from '../store/statistics.js';
-import { OUTCOMES } from '../task/states.js';
-import { poolsOf, type Registry as Tools } from '../tool/registry.js';
+import type { Events } from '../task/events.js';
+import { VERSION } from '../task/version.js';
+import { within } from '../task/waiting.js';
+import type { Registry } from '../tool/registry.js';
+import { METRICS } from './catalogue.js';
+import { Instruments } from './instruments.js';
+import {
+  DIRECTIONS,
+  observeAttempts,
+  observeEndings,
+  observeRequests,
+  transferred,
+} from './observed.js';
+import { reportCounters, reportPools, reportSpace } from './shared.js';
 
 export interface Metrics {
   contentType: string;
   scrape(): Promise<string>;
 }
 
-/** A front end's metrics. They are read from Redis, so every front end shows the same. */
-export function createMetrics(db: Database, tools: Tools, role: 'front end' | 'worker'): Metrics {
-  const registry = new Registry();
-  const registers = [registry];
-  const jobs = new Gauge({
-    name: 'longhaul_queue_jobs',
-    help: 'Jobs in each pool, by state.',
-    labelNames: ['pool', 'state'],
-    registers,
-  });
-  const finished = new Counter({
-    name: 'longhaul_tasks_finished_total',
-    help: 'Tasks that have ended, by tool and outcome.',
-    labelNames: ['tool', 'outcome'],
-    registers,
-  });
+export interface MetricsParts {
+  db: Database;
+  roster: Roster;
+  events: Events;
+  tools: Registry;
+  health: { info: ServerInfo | undefined };
+  files: { space(): Promise<{ used: number; free?: number }> };
+}
 
-  async function scrape(): Promise<string> {
-    const statistics =
-      role === 'front end' && (await readStatistics(db, poolsOf(tools)).catch(() => undefined));
-    registry.resetMetrics();
-    if (!statistics) return registry.metrics();
-    for (const [pool, { depth }] of statistics.pools) {
-      for (const [state, count] of Object.entries(depth)) jobs.set({ pool, state }, count);
-    }
-    // A series that first appears at 1 is invisible to increase().
-    for (const tool of tools.keys()) {
-      for (const outcome of OUTCOMES) finished.inc({ tool, outcome }, 0);
-    }
-    for (const [[kind, tool, outcome], total] of statistics.counters) {
-      if (kind === 'finished') finished.inc({ tool, outcome }, total);
-    }
-    return registry.metrics();
-  }
+/** A frozen Redis or a hung disk must not outlast Prometheus's patience. */
+const READ_PATIENCE = 2000;
 
-  return { contentType: registry.contentType, scrape };
+/** What a front end has seen itself, and the state of the whole deployment. */
+export function frontEndMetrics(parts: MetricsParts, methods: readonly string[]): Metrics {
+  const { db, roster, events, tools, health, files } = parts;
+  const observed = new Instruments();
+  observeEndings(observed, events, tools);
+  observeRequests(observed, events, methods);
+  return metricsOf(observed, async (read) => {
+    const [statistics, space] = await Promise.all([
+      ifPrompt(readStatistics(db, roster)),
+      ifPrompt(files.space()),
+    ]);
+    reportProcess(read, 'front_end', statistics !== undefined);
+    if (!statistics) return;
+    reportCounters(read, statistics, tools);
+    reportPools(read, statistics);
+    reportSpace(read, health.info, space);
+  });
+}
+
+/** Asks nothing of Redis, so that a scrape costs it the same however many workers there are. */
+export function workerMetrics(
+  parts: MetricsParts,
+  pools: readonly string[],
+  load: () => Member['pools'],
+): Metrics {
+  const { events, tools, health } = parts;
+  const observed = new Instruments();
+  observeEndings(observed, events, tools);
+  observeAttempts(observed, events, tools, pools);
+  return metricsOf(observed, (read) => {
+    reportProcess(read, 'worker', health.info !== undefined);
+    const bytes = read.counter(METRICS.transferBytes, { direction: DIRECTIONS });
+    for (const direction of DIRECTIONS) bytes.inc({ direction }, transferred[direction]);
+    const slots = read.gauge(METRICS.workerSlots);
+    const used = read.gauge(METRICS.workerSlotsUsed);
+    const now = load();
+    for (const pool of pools) {
+      slots.set({ pool }, now[pool]?.slots ?? 0);
+      used.set({ pool }, now[pool]?.used ?? 0);
+    }
+  });
+}
+
+/** Each scrape reads into instruments of its own, so that none shows a stale or half-set value. */
+function metricsOf(
+  observed: Instruments,
+  fill: (read: Instruments) => Promise<void> | void,
+): Metrics {
+  return {
+    contentType: Instruments.contentType,
+    async scrape() {
+      const read = new Instruments();
+      await fill(read);
+      return `${await read.text()}\n${await observed.text()}`;
+    },
+  };
+}
+
+function reportProcess(on: Instruments, role: 'front_end' | 'worker', redisUp: boolean): void {
+  const { user, system } = process.cpuUsage();
+  on.gauge(METRICS.redisUp).set(Number(redisUp));
+  on.gauge(METRICS.buildInfo).set({ role, version: VERSION, node: process.versions.node }, 1);
+  on.gauge(METRICS.processMemory).set(process.memoryUsage.rss());
+  on.counter(METRICS.processCpu, {}).inc((user + system) / 1e6);
+  on.counter(METRICS.eventLoopBusy, {}).inc(performance.eventLoopUtilization().active / 1000);
+}
+
+function ifPrompt<T>(reading: Promise<T>): Promise<T | undefined> {
+  return within(READ_PATIENCE, reading).catch(() => undefined);
 }

@@ -1,4 +1,5 @@
 import type { Database } from './database.js';
+import type { Member, Roster } from './roster.js';
 
 /**
  * A pool's work by state. `waiting` is ready for a slot, `held` is over a cap on running tasks,
@@ -6,40 +7,92 @@ import type { Database } from './database.js';
  */
 export type PoolDepth = Record<'waiting' | 'active' | 'delayed' | 'held', number>;
 
+export interface PoolStatus {
+  pool: string;
+  depth: PoolDepth;
+  /** How long the longest-waiting job has been ready; 0 if none is. */
+  oldestWait: number;
+  /** A stopping worker counts in `used` alone. */
+  workers: number;
+  slots: number;
+  used: number;
+}
+
 export interface Statistics {
-  /** `oldestReadyAt` is when the longest-waiting job became ready. */
-  pools: Map<string, { depth: PoolDepth; oldestReadyAt?: number }>;
+  /** Those that have had work, and those that a running process names. */
+  pools: PoolStatus[];
   /** Tasks with open questions. */
   asking: number;
   /** What scripts have counted, such as `['finished', tool, outcome]`, with each total. */
   counters: [labels: string[], total: number][];
 }
 
-/** Costs the same however many tasks there are. Pools that have had work are added to those named. */
-export function readStatistics(db: Database, pools: Iterable<string>): Promise<Statistics> {
-  return db.ask(async (redis) => {
-    const [gauges, counters, known] = await Promise.all([
+/** Costs the same however many tasks there are. It leaves the roster fresh. */
+export async function readStatistics(db: Database, roster: Roster): Promise<Statistics> {
+  const [used] = await Promise.all([
+    db.ask((redis) => redis.smembers(db.key('pools'))),
+    roster.refresh(),
+  ]);
+  const { members } = roster;
+  const names = [...new Set([...used, ...members.flatMap(({ pools }) => Object.keys(pools))])];
+  const [gauges, counters, lines] = await db.ask((redis) =>
+    Promise.all([
       redis.hgetall(db.key('gauges')),
       redis.hgetall(db.key('counters')),
-      redis.smembers(db.key('pools')),
-    ]);
-    const gauge = (name: string): number => Number(gauges[name] ?? 0);
-    const depths = [...new Set([...pools, ...known])].toSorted().map(async (pool) => {
-      const ready = db.key('ready', pool);
-      const [waiting, [, oldest]] = await Promise.all([
-        redis.zcard(ready),
-        redis.zrange(ready, '0', '0', 'WITHSCORES'),
-      ]);
-      const [active, delayed, held] = ['running', 'delayed', 'held'].map((state) =>
-        gauge(`${state} ${pool}`),
-      ) as [number, number, number];
-      const oldestReadyAt = oldest === undefined ? undefined : Number(oldest);
-      return [pool, { depth: { waiting, active, delayed, held }, oldestReadyAt }] as const;
-    });
-    return {
-      pools: new Map(await Promise.all(depths)),
-      asking: gauge('asking'),
-      counters: Object.entries(counters).map(([field, total]) => [field.split(' '), Number(total)]),
-    };
-  });
+      Promise.all(
+        names.toSorted().map((pool) => {
+          const ready = db.key('ready', pool);
+          return Promise.all([
+            pool,
+            redis.zcard(ready),
+            redis.zrange(ready, '0', '0', 'WITHSCORES'),
+          ]);
+        }),
+      ),
+    ]),
+  );
+  const gauge = (name: string): number => Number(gauges[name] ?? 0);
+  const pools = lines.map(([pool, waiting, [, readyAt]]) => ({
+    pool,
+    depth: {
+      waiting,
+      active: gauge(`running ${pool}`),
+      delayed: gauge(`delayed ${pool}`),
+      held: gauge(`held ${pool}`),
+    },
+    oldestWait: readyAt === undefined ? 0 : Math.max(0, roster.now() - Number(readyAt)),
+    ...capacityOf(pool, members),
+  }));
+  return {
+    pools,
+    asking: gauge('asking'),
+    counters: Object.entries(counters).map(([field, total]) => [field.split(' '), Number(total)]),
+  };
+}
+
+/**
+ * The ids of the first tasks that are not done, and how many there are in all. They are in the
+ * order of their timers, so running tasks, whose timer is their lock, come before a backlog.
+ */
+export async function readUnfinished(
+  db: Database,
+  most: number,
+): Promise<{ ids: string[]; total: number }> {
+  const timers = db.key('timers');
+  const [ids, total] = await db.ask((redis) =>
+    Promise.all([redis.zrange(timers, '0', String(most - 1)), redis.zcard(timers)]),
+  );
+  return { ids, total };
+}
+
+function capacityOf(
+  pool: string,
+  members: readonly Member[],
+): Pick<PoolStatus, 'workers' | 'slots' | 'used'> {
+  const loads = members.flatMap(({ pools }) => (Object.hasOwn(pools, pool) ? pools[pool]! : []));
+  return {
+    workers: loads.filter(({ slots }) => slots > 0).length,
+    slots: loads.reduce((sum, { slots }) => sum + slots, 0),
+    used: loads.reduce((sum, { used }) => sum + used, 0),
+  };
 }
