@@ -1,0 +1,164 @@
+import type { Member } from '../../store/roster.js';
+import {
+  type Finding,
+  isNearlyFull,
+  judgeServer,
+  type ServerInfo,
+} from '../../store/server-info.js';
+import type { PoolStatus } from '../../store/statistics.js';
+import { formatSize } from '../../task/quantity.js';
+import type { ProbeReply } from '../../upkeep/store-probe.js';
+
+/** One thing that was looked at. `summary` says how it is, if there are no findings. */
+export interface Check {
+  name: 'settings' | 'redis' | 'processes' | 'pools' | 'secrets' | 'store';
+  summary: string;
+  findings: Finding[];
+}
+
+const SAME_SECRET =
+  'Give every process the same LONGHAUL_SECRET, and keep an old one in the list until its tasks and files have expired.';
+
+export function fatal(problem: string, fix: string): Finding {
+  return { severity: 'fatal', problem, fix };
+}
+
+export function warning(problem: string, fix: string): Finding {
+  return { severity: 'warning', problem, fix };
+}
+
+export function checkRedis(info: ServerInfo, place: string): Check {
+  const findings = judgeServer(info);
+  const used = formatSize(info.usedMemory);
+  const memory = info.maxMemory > 0 ? `${used} of ${formatSize(info.maxMemory)}` : used;
+  if (isNearlyFull(info)) {
+    findings.push(
+      fatal(
+        `Redis uses ${memory}, so new tasks are refused.`,
+        'Raise its "maxmemory", or shorten the retention of tools with large results.',
+      ),
+    );
+  }
+  const summary = `${info.version} at ${place}: append-only, no eviction, ${memory} used`;
+  return { name: 'redis', summary, findings };
+}
+
+export function checkProcesses(members: readonly Member[], namespace: string): Check {
+  const frontEnds = members.filter(({ role }) => role === 'front end').length;
+  const workers = members.length - frontEnds;
+  const versions = [...new Set(members.map(({ version }) => version))].toSorted();
+  const findings: Finding[] = [];
+  const where = `in the namespace "${namespace}"`;
+  if (frontEnds === 0) {
+    findings.push(
+      fatal(`No front end is running ${where}.`, 'Run "longhaul serve", or correct --namespace.'),
+    );
+  }
+  if (workers === 0)
+    findings.push(fatal(`No worker is running ${where}.`, 'Run "longhaul worker".'));
+  if (versions.length > 1) {
+    findings.push(
+      warning(`Several versions are running: ${versions.join(', ')}.`, 'Finish the deploy.'),
+    );
+  }
+  const summary = `${counted(frontEnds, 'front end')} and ${counted(workers, 'worker')}, version ${versions.join(', ')}`;
+  return { name: 'processes', summary, findings };
+}
+
+/** A pool needs a worker if a front end has a tool for it, or if work is left in it. */
+export function checkPools(pools: PoolStatus[], members: readonly Member[]): Check {
+  const offered = members.flatMap((member) =>
+    member.role === 'front end' ? Object.keys(member.pools) : [],
+  );
+  const findings = pools.flatMap(({ pool, depth, workers }) => {
+    const jobs = depth.waiting + depth.delayed + depth.held;
+    if (workers > 0 || (jobs === 0 && !offered.includes(pool))) return [];
+    const backlog = jobs > 0 ? `, which has ${counted(jobs, 'job')} to run` : '';
+    return fatal(
+      `No worker serves the pool "${pool}"${backlog}.`,
+      `Run "longhaul worker --pool ${pool}", with the front ends' --tools.`,
+    );
+  });
+  const served = pools
+    .filter(({ workers }) => workers > 0)
+    .map(
+      ({ pool, workers, slots }) =>
+        `${pool} (${counted(workers, 'worker')}, ${counted(slots, 'slot')})`,
+    );
+  return { name: 'pools', summary: served.join(', ') || 'none is in use', findings };
+}
+
+/** `own` is the keys of this command's secret, if it has one. */
+export function checkSecrets(
+  stored: string[],
+  members: readonly Member[],
+  own: string[] | undefined,
+): Check {
+  const inUse = [...new Set([...stored, ...members.map(({ keyIds }) => keyIds.split(',')[0]!)])];
+  const lackedBy = (ids: string[]): string => inUse.filter((id) => !ids.includes(id)).join(', ');
+  const findings = members.flatMap((member) => {
+    const lacked = lackedBy(member.keyIds.split(','));
+    return lacked
+      ? fatal(`${nameOf(member)} lacks a secret that is in use (key ${lacked}).`, SAME_SECRET)
+      : [];
+  });
+  const lacked = lackedBy(own ?? []);
+  if (lacked && own) {
+    findings.push(
+      fatal(
+        `The secret here is not one that the deployment can use: key ${lacked} is missing.`,
+        SAME_SECRET,
+      ),
+    );
+  } else if (lacked) {
+    findings.push(
+      warning(
+        'There is no secret here to compare with the running processes.',
+        "Set the deployment's LONGHAUL_SECRET or --data-dir.",
+      ),
+    );
+  }
+  const summary =
+    inUse.length > 0
+      ? `every process has the keys in use (${inUse.join(', ')})`
+      : 'no key is in use';
+  return { name: 'secrets', summary, findings };
+}
+
+export function checkStore(
+  place: string,
+  members: readonly Member[],
+  replies: Map<string, ProbeReply>,
+): Check {
+  const findings = members.flatMap((member) => {
+    const reply = replies.get(member.id);
+    const name = nameOf(member);
+    if (!reply) {
+      return warning(
+        `${name} did not answer a test of its store.`,
+        'See whether it is frozen or its store hangs, and run this again.',
+      );
+    }
+    if (reply.problem) {
+      return fatal(
+        `${name} cannot write to its store (${reply.problem}).`,
+        'Give its user the right to write there, or make room.',
+      );
+    }
+    if (reply.sees) return [];
+    return fatal(
+      `${name} cannot read a file written to ${place}.`,
+      'Give every process, and this command, the same --store: one volume and one user for all, or an S3 bucket.',
+    );
+  });
+  const shared = members.length > 0 ? ', and shared by every process' : '';
+  return { name: 'store', summary: `${place} is writable${shared}`, findings };
+}
+
+function nameOf({ role, host, pid }: Member): string {
+  return `The ${role} on ${host} (pid ${pid})`;
+}
+
+function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
