@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { oneLine } from '../log/terminal-text.js';
 import { VERSION } from '../task/version.js';
 import { addCallCommand } from './commands/call.js';
+import { addDoctorCommand } from './commands/doctor.js';
 import { addServerCommands } from './commands/servers.js';
 import { addTasksCommand } from './commands/tasks.js';
 import { loadEnvFile } from './env-file.js';
@@ -25,6 +26,7 @@ export async function runProgram(args: string[]): Promise<number> {
   addServerCommands(program);
   addCallCommand(program);
   addTasksCommand(program);
+  addDoctorCommand(program);
   try {
     await program.parseAsync(args, { from: 'user' });
     return Number(process.exitCode ?? 0);
