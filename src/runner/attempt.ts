@@ -5,8 +5,8 @@ import type { ClientPath } from '../task/states.js';
 import { backoff, MAX_SPAN } from '../task/timing.js';
 import { askThrough, cannotAsk, sampleThrough } from '../tool/asking.js';
 import type { ToolContext, ToolLog } from '../tool/context.js';
-import type { Tool } from '../tool/define-tool.js';
-import { isRetryLater, isToolError, Misuse } from '../tool/errors.js';
+import { type Tool, waitsInPlace } from '../tool/define-tool.js';
+import { isRetryLater, isToolError, Misuse, WorkLost } from '../tool/errors.js';
 import type { Files } from '../tool/files.js';
 import { check } from '../tool/schema.js';
 import type { Control } from './control.js';
@@ -50,7 +50,7 @@ export async function runAttempt(tool: Tool, task: Briefing, kit: Equipment): Pr
     ),
   );
   try {
-    const context = contextOf(task, kit, memos, progress);
+    const context = contextOf(tool, task, kit, memos, progress);
     const returned = await control.supervise(async () =>
       tool.run(await readInput(tool, task.arguments), context),
     );
@@ -73,7 +73,13 @@ export async function readInput(tool: Tool, args: unknown): Promise<unknown> {
   throw new Misuse(`${shown} ${input.problems}.`, shown);
 }
 
-function classify(error: unknown, tool: Tool, task: Briefing, kit: Equipment): Ending {
+/** How an attempt that threw ends. `task.failures` counts this throw. */
+export function classify(
+  error: unknown,
+  tool: Tool,
+  task: Briefing,
+  kit: Pick<Equipment, 'control' | 'log'>,
+): Ending {
   const { reason } = kit.control;
   if (reason && !(error instanceof Misuse)) {
     if (reason.kind === 'parked') return { kind: 'parked', final: false };
@@ -94,6 +100,8 @@ function classify(error: unknown, tool: Tool, task: Briefing, kit: Equipment): E
   }
   const advice = isRetryLater(error) ? ': RetryLater needs "resumable: true"' : '';
   kit.log.error({ err: error }, `The tool failed${advice}`);
+  if (error instanceof WorkLost)
+    return { kind: 'interrupted', final: true, message: error.message };
   return {
     kind: 'failed',
     final: true,
@@ -102,6 +110,7 @@ function classify(error: unknown, tool: Tool, task: Briefing, kit: Equipment): E
 }
 
 function contextOf(
+  tool: Tool,
   task: Briefing,
   kit: Equipment,
   memos: Memos,
@@ -109,7 +118,8 @@ function contextOf(
 ): ToolContext<unknown> {
   const { journal, control } = kit;
   const steps = new Steps(memos, control);
-  const questions = new Questions(task.resumable, steps, journal, control);
+  const parks = task.resumable && !waitsInPlace(tool);
+  const questions = new Questions(parks, steps, journal, control);
   const put = async (question: Question): Promise<Reply> => {
     // A host that follows a task by itself gives its model no turn in which to call answer_task.
     const byTool = task.path === 'handle' && question.kind !== 'sampling';

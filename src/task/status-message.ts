@@ -87,6 +87,7 @@ function describeEnding(task: TaskRecord, outcome: Outcome, reason: string | und
       return started ? `${timedOut}. ${NOT_UNDONE}` : `${timedOut}, before any worker started it.`;
     }
     case 'interrupted':
+      if (reason) return `Interrupted: ${reason} Outcome unknown, not run again.`;
       return task.resumable
         ? 'Interrupted: worker after worker died while running it. Outcome unknown, not run again.'
         : 'Interrupted: its worker stopped. Outcome unknown, not run again.';

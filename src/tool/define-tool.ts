@@ -1,3 +1,4 @@
+import { isAbsolute } from 'node:path';
 import { z } from 'zod';
 import { SetupError } from '../task/faults.js';
 import type { JsonObject } from '../task/json.js';
@@ -33,6 +34,11 @@ interface Description<Input extends Schema, Output extends Schema | undefined, P
   retention?: Duration;
   /** How many of its tasks may run at once, over all workers. Default no limit. */
   maxRunning?: number;
+  /**
+   * Set it to `import.meta.url` to have `run` done in a process of its own, which loads that module.
+   * The module must export the tool, and start nothing when it is loaded.
+   */
+  isolate?: string;
   /** Runs on the front end before the task exists. What it returns is `ctx.prepared`. */
   prepare?(input: OutputOf<Input>, ctx: PrepareContext): Prepared | Promise<Prepared>;
   run(
@@ -72,6 +78,7 @@ export interface Tool<Input = unknown, Output = unknown> {
   readonly timeout: number;
   readonly retention: number;
   readonly maxRunning?: number;
+  readonly isolate?: string;
   readonly resumable: boolean;
   readonly retry: { readonly maxAttempts: number };
   prepare?(input: unknown, ctx: PrepareContext): unknown;
@@ -80,9 +87,14 @@ export interface Tool<Input = unknown, Output = unknown> {
 }
 
 const MARK = Symbol.for('longhaul.Tool');
+const IN_PLACE = Symbol('waits in place');
 
 const callback = z.custom((value) => typeof value === 'function', 'expected a function');
 const schema = z.custom(isSchema, 'expected a zod 4 schema, such as z.object({})');
+const moduleName = z.custom<string>(
+  (value) => typeof value === 'string' && (value.startsWith('file:') || isAbsolute(value)),
+  'write "isolate: import.meta.url", to name the module that exports the tool',
+);
 
 function span(min: number): z.ZodType<number> {
   return z.union([z.string(), z.number()]).transform((value, ctx) => {
@@ -110,6 +122,7 @@ const DEFINITION = z.object({
   timeout: span(1).default(timing.DEFAULT_TIMEOUT),
   retention: span(timing.MIN_RETENTION).default(timing.DEFAULT_RETENTION),
   maxRunning: z.int().positive().optional(),
+  isolate: moduleName.optional(),
   resumable: z.boolean().default(false),
   retry: z
     .strictObject({ maxAttempts: z.int().positive() })
@@ -138,6 +151,15 @@ export function defineTool<
   const checked = checkNow(DEFINITION, definition);
   if (!checked.ok) throw wrong(`${checked.problems}.`);
   return Object.freeze({ ...checked.value, [MARK]: true }) as never;
+}
+
+/** The same tool, but never parked: its questions come from work that a replay would begin anew. */
+export function waitingInPlace(tool: Tool): Tool {
+  return Object.freeze({ ...tool, [IN_PLACE]: true });
+}
+
+export function waitsInPlace(tool: Tool): boolean {
+  return IN_PLACE in tool;
 }
 
 export function isTool(value: unknown): value is Tool {

@@ -73,6 +73,14 @@ export class Misuse extends Error {
   }
 }
 
+/**
+ * The process that did a tool's work has died, and its worker has not. The task is `interrupted`,
+ * unless it may be run again. The message is shown to the client.
+ */
+export class WorkLost extends Error {
+  override readonly name = 'WorkLost';
+}
+
 const ABORT_MESSAGES = {
   cancelled: 'The task was cancelled.',
   timed_out: 'The task timed out.',
