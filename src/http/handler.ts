@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import express, { type Router } from 'express';
+import express from 'express';
 import { CODES, RpcError } from '../protocol/json-rpc.js';
 import { type Gate, METADATA_PATH } from './gate.js';
 import { sendJson } from './http-exchange.js';
@@ -17,7 +17,8 @@ export interface HandlerParts {
   sites: SiteCheck;
   gate: Gate;
   mcp: McpRoute;
-  files: Router;
+  /** An Express router, untyped here so that users of `Handler` need no types for Express. */
+  files: (request: never, response: never, next: never) => void;
   /** Every scope that some tool requires. */
   scopes: string[];
 }
@@ -26,7 +27,10 @@ const EXPOSED_HEADERS = 'mcp-session-id, www-authenticate, retry-after';
 
 /** Serves `/mcp`, `/files` and the OAuth metadata, and passes anything else on. */
 export function createHandler({ sites, gate, mcp, files, scopes }: HandlerParts): Handler {
-  const fileApp = express().disable('x-powered-by').set('env', 'production').use('/files', files);
+  const fileApp = express()
+    .disable('x-powered-by')
+    .set('env', 'production')
+    .use('/files', files as express.Router);
 
   function serveMcp(request: IncomingMessage, response: ServerResponse, site: Site): void {
     const origin = sites.origin(request, site);
