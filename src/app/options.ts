@@ -1,3 +1,4 @@
+import { refuseIfIsolated } from '../isolation/marker.js';
 import { createLog, type Log } from '../log/logger.js';
 import {
   parseSettings,
@@ -21,6 +22,7 @@ export interface Options extends SettingsInput {
 }
 
 export function readOptions(options: Options, name: string): [Settings, Registry, Log] {
+  refuseIfIsolated(name);
   const {
     tools,
     logger,

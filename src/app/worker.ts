@@ -42,6 +42,7 @@ export class WorkerNode {
       connection: db.connection,
       store: new AttemptStore(db, keyring),
       filesFor: (scope) => files.forAttempt({ ...scope, db }),
+      catalogueFor: (scope) => files.catalogueFor({ ...scope, db }),
     });
     this.adminHandler = createAdminHandler({
       metrics: workerMetrics(core, pools, () => this.#runner.pools()),

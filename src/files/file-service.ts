@@ -56,17 +56,20 @@ export class FileService {
     return this.parts.now();
   }
 
-  forAttempt({ db, fence, owner, baseUrl }: AttemptScope): Files {
+  forAttempt(scope: AttemptScope): Files {
+    return createFiles({ store: this.store, catalogue: this.catalogueFor(scope) });
+  }
+
+  catalogueFor({ db, fence, owner, baseUrl }: AttemptScope): Catalogue {
     const records = new FileStore(db, this.parts.keyring, this.parts.settings);
     const plain = records.catalogue({ owner, fence });
     const link = (reply: Entry | Refused): Entry | Refused =>
       isRefused(reply) ? reply : this.linked(reply, baseUrl);
-    const catalogue: Catalogue = {
+    return {
       ...plain,
       commit: (entry) => plain.commit(entry).then(link),
       use: (file) => plain.use(file).then(link),
     };
-    return createFiles({ store: this.store, catalogue });
   }
 
   linked(entry: Entry, baseUrl: string | undefined): Entry {

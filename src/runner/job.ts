@@ -1,3 +1,5 @@
+import type { Catalogue } from '../files/catalogue.js';
+import { runIsolated } from '../isolation/isolated-attempt.js';
 import type { Log } from '../log/logger.js';
 import type { Settings } from '../settings/settings.js';
 import type { Claim, Fence, Finished } from '../store/attempt-store.js';
@@ -21,6 +23,7 @@ export interface Workplace {
   events: Events;
   log: Log;
   filesFor(scope: { fence: Fence; owner: string; baseUrl?: string }): Files;
+  catalogueFor(scope: { fence: Fence; owner: string; baseUrl?: string }): Catalogue;
   /** Whether the worker is on its way out, so that it should start no cleanup. */
   isLeaving(): boolean;
 }
@@ -61,7 +64,7 @@ export class ClaimedJob {
     const startedAt = performance.now();
     const loaded = this.#load();
     const ending: Ending = loaded
-      ? await runAttempt(this.tool, ...loaded)
+      ? await this.#attempt(...loaded)
       : { kind: 'failed', final: true, message: 'The stored task is corrupt.' };
 
     const now = performance.now();
@@ -81,6 +84,14 @@ export class ClaimedJob {
       duration: now - startedAt,
     });
     return ending;
+  }
+
+  #attempt(task: Briefing, kit: Equipment): Promise<Ending> {
+    const { tool, claim, place } = this;
+    if (!tool.isolate) return runAttempt(tool, task, kit);
+    const { baseUrl } = claim.input();
+    const catalogue = place.catalogueFor({ fence: claim.fence, owner: task.owner, baseUrl });
+    return runIsolated(tool, task, { ...kit, catalogue, settings: place.settings });
   }
 
   async #commit(ending: Ending): Promise<Finished> {
