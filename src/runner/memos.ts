@@ -105,7 +105,7 @@ export class Memos {
   }
 }
 
-function slotOf(kind: MemoKind, key: string): string {
+export function slotOf(kind: MemoKind, key: string): string {
   return `memo:${digest(kind, key)}`;
 }
 
