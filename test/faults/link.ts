@@ -1,0 +1,84 @@
+import { once } from 'node:events';
+import { createConnection, createServer, type Socket } from 'node:net';
+import { join } from 'node:path';
+import { temporaryDirectory } from '../support/process.js';
+import type { TestRedis } from '../support/redis.js';
+
+type Way = 'requests' | 'replies';
+
+/** A published message, as Redis sends it to a subscriber. */
+export const MESSAGE = /[>*]3\r\n\$7\r\nmessage\r\n\$\d+\r\n.*\r\n\$\d+\r\n.*\r\n/g;
+
+/** The wire between one process and a real Redis, so that a fault can fall between two commands. */
+export class Link {
+  readonly #path = join(temporaryDirectory(), 'link.sock');
+  readonly url = `unix://${this.#path}`;
+  /** Changes what Redis says. */
+  rewrite = (reply: string) => reply;
+  /** How many connections have been made through it. */
+  connections = 0;
+  readonly #server = createServer((client) => this.#accept(client));
+  readonly #sockets = new Set<Socket>();
+  #trap?: { way: Way; pattern: RegExp; sprung: () => void };
+  #stalled: (() => void)[] = [];
+  #down = false;
+
+  private constructor(private readonly redis: TestRedis) {}
+
+  static async to(redis: TestRedis) {
+    const link = new Link(redis);
+    await once(link.#server.listen(link.#path).unref(), 'listening');
+    return link;
+  }
+
+  /** Holds back the next bytes that match, and all that follow them. Resolves once it has. */
+  stall(way: Way, pattern: RegExp): Promise<void> {
+    return new Promise((sprung) => (this.#trap = { way, pattern, sprung }));
+  }
+
+  /** Breaks every connection, losing what was held back, and refuses new ones. */
+  cut() {
+    this.#down = true;
+    this.#stalled = [];
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  /** Passes on what was held back, and accepts connections again. */
+  mend() {
+    this.#down = false;
+    for (const release of this.#stalled.splice(0)) release();
+  }
+
+  #accept(client: Socket) {
+    if (this.#down) return void client.destroy();
+    this.connections++;
+    const server = createConnection(this.redis.socket);
+    this.#pass('requests', client, server);
+    this.#pass('replies', server, client);
+  }
+
+  #pass(way: Way, from: Socket, to: Socket) {
+    let held: string | undefined;
+    const send = (text: string) =>
+      to.write(way === 'replies' ? this.rewrite(text) : text, 'latin1');
+    this.#sockets.add(from.unref());
+    from.on('error', () => {});
+    from.on('close', () => {
+      this.#sockets.delete(from);
+      to.destroy();
+    });
+    from.setEncoding('latin1').on('data', (text: string) => {
+      if (this.#trap?.way === way && this.#trap.pattern.test(text)) {
+        this.#trap.sprung();
+        this.#trap = undefined;
+        held = '';
+        this.#stalled.push(() => {
+          send(held!);
+          held = undefined;
+        });
+      }
+      if (held === undefined) send(text);
+      else held += text;
+    });
+  }
+}
