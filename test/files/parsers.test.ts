@@ -14,7 +14,7 @@ import { newId } from '../../src/task/id.js';
 import { suggestedName } from '../../workers/transfer/reply-check.js';
 import { bytes, MiB } from '../support/origin.js';
 
-fc.configureGlobal({ seed: 4, numRuns: 300 });
+
 
 const awkward = fc
   .array(

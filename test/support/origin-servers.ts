@@ -1,16 +1,14 @@
-import { type ChildProcess, spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
+import { freePort } from './ports.js';
+import { Process } from './process.js';
 import { program } from './programs.js';
+import { until } from './until.js';
 
 export interface Server {
   url: string;
-  pid: number;
-  stop(): Promise<void>;
+  process: Process;
 }
 
 /** What a process needs to use the tests' MinIO, and to look nowhere else for credentials. */
@@ -22,33 +20,13 @@ export const AWS_ENV = {
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
 };
 
-async function sparePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
-
-/** Neither program can be told to pick a port, and another may take a spare one first. */
-async function serve(start: (port: number) => ChildProcess, ready: RegExp): Promise<Server> {
-  let output = '';
-  for (let tries = 0; tries < 3; tries++) {
-    const port = await sparePort();
-    const child = start(port);
-    const exited = once(child, 'exit');
-    const kill = () => child.kill();
-    process.once('exit', kill);
-    output = '';
-    for (const stream of [child.stdout!, child.stderr!])
-      stream.on('data', (text) => (output = (output + text).slice(-10_000)));
-    while (child.exitCode === null && child.signalCode === null && !ready.test(output))
-      await sleep(20);
-    const stop = async () => void (kill(), process.off('exit', kill), await exited);
-    if (ready.test(output)) return { url: `http://127.0.0.1:${port}`, pid: child.pid!, stop };
-    await stop();
-  }
-  throw new Error(`The server did not start:\n${output}`);
+async function serve(start: (port: number) => Process, ready: RegExp): Promise<Server> {
+  const port = await freePort();
+  const child = start(port);
+  const output = () => child.stdout + child.stderr;
+  await until(() => ready.test(output()) || !child.alive, `${ready} from a server`);
+  if (!child.alive) throw new Error(`The server did not start:\n${output()}`);
+  return { url: `http://127.0.0.1:${port}`, process: child };
 }
 
 /** Serves `<directory>/www`; under `/slow/`, at `rate` a connection. `<directory>/access.log` has the bytes sent. */
@@ -61,7 +39,8 @@ export function startNginx(directory: string, rate = '10m'): Promise<Server> {
     );
     const config = `
       daemon off; pid nginx.pid; error_log stderr notice;
-      ${process.getuid?.() === 0 ? 'user root;' : ''}
+      # One process, so that killing it leaves none behind.
+      master_process off;
       events {}
       http {
         ${temporary.join(' ')}
@@ -77,8 +56,8 @@ export function startNginx(directory: string, rate = '10m'): Promise<Server> {
         }
       }`;
     writeFileSync(join(directory, 'nginx.conf'), config);
-    return spawn(program('nginx'), ['-p', directory, '-c', 'nginx.conf', '-e', 'stderr']);
-  }, /start worker process/);
+    return new Process(program('nginx'), ['-p', directory, '-c', 'nginx.conf', '-e', 'stderr']);
+  }, /getrlimit/);
 }
 
 export async function startMinio(
@@ -96,8 +75,7 @@ export async function startMinio(
   };
   const server = await serve(
     (port) =>
-      spawn(
-        program('minio'),
+      new Process(program('minio'),
         ['server', '--address', `127.0.0.1:${port}`, join(directory, 'minio')],
         { env },
       ),

@@ -2,8 +2,7 @@ import { createCipheriv, hash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import https from 'node:https';
-import type { AddressInfo } from 'node:net';
-import { onTestFinished } from 'vitest';
+import { listenOnLoopback } from './ports.js';
 
 export const KiB = 1024;
 export const MiB = 1024 * KiB;
@@ -102,6 +101,20 @@ export class Hit {
     }
   }
 
+  /** Passes the request on, as a proxy would, and returns the reply unread. */
+  async forward(to: string): Promise<IncomingMessage> {
+    const { method, url: path, headers } = this.request;
+    const onward = http.request(to, { method, path, headers, agent: false }).on('error', () => this.response.destroy());
+    this.request.on('error', () => onward.destroy()).pipe(onward);
+    return new Promise((resolve) => onward.on('response', resolve));
+  }
+
+  async relay(to: string): Promise<void> {
+    const reply = await this.forward(to);
+    void this.closed.then(() => reply.destroy());
+    reply.on('error', () => this.response.destroy()).pipe(this.response.writeHead(reply.statusCode!, reply.headers));
+  }
+
   /** The request's body, or as much as came. */
   async received(): Promise<Buffer> {
     const chunks: Buffer[] = [];
@@ -120,14 +133,8 @@ export interface Origin {
   hit(index: number): Promise<Hit>;
 }
 
-/** A server on loopback that does whatever the test says. It is closed when the test ends. */
-export async function startOrigin(
-  answer: (hit: Hit) => unknown,
-  {
-    tls,
-    onFinished = onTestFinished,
-  }: { tls?: https.ServerOptions; onFinished?: (close: () => void) => void } = {},
-): Promise<Origin> {
+/** A server on loopback that does whatever the test says. It lasts until the test file ends. */
+export async function startOrigin(answer: (hit: Hit) => unknown, tls?: https.ServerOptions): Promise<Origin> {
   const hits: Hit[] = [];
   const news = new EventEmitter();
   const server = (tls ? https.createServer(tls) : http.createServer()).on(
@@ -139,9 +146,7 @@ export async function startOrigin(
       void answer(hit);
     },
   );
-  onFinished(() => server.close().closeAllConnections());
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address() as AddressInfo;
+  const port = await listenOnLoopback(server.unref());
   return {
     url: `${tls ? 'https' : 'http'}://127.0.0.1:${port}`,
     port,

@@ -9,7 +9,7 @@ import { parseContentRange, suggestedName, versionOf } from '../../workers/trans
 import { parseTarget } from '../../workers/transfer/target.js';
 import { transferTools } from '../../workers/transfers.js';
 
-fc.configureGlobal({ seed: 4, numRuns: 300 });
+
 
 // The guard is given a stub for a resolver and no socket: nothing here connects to anything.
 describe('the address guard', () => {

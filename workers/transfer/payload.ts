@@ -16,7 +16,7 @@ export interface Payload {
    * in place of the range's last block, so that no destination gets a whole file of mixed bytes.
    */
   read(range: ByteRange): AsyncIterable<Uint8Array>;
-  sha256(signal: AbortSignal): Promise<string>;
+  sha256(signal: AbortSignal, hashed?: (bytes: number) => void): Promise<string>;
   close(): Promise<void>;
 }
 
@@ -130,11 +130,14 @@ export async function localPayload(handle: FileHandle, name: string): Promise<Pa
     }
   }
 
-  async function sha256(signal: AbortSignal): Promise<string> {
-    const hash = createHash('sha256');
+  async function sha256(signal: AbortSignal, hashed?: (bytes: number) => void): Promise<string> {
+ const hash = createHash('sha256');
+ let done = 0;
     for await (const block of read({ start: 0, end: size })) {
       signal.throwIfAborted();
       hash.update(block);
+ done += block.length;
+ hashed?.(done);
     }
     return hash.digest('hex');
   }
