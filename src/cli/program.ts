@@ -3,6 +3,7 @@ import { oneLine } from '../log/terminal-text.js';
 import { VERSION } from '../task/version.js';
 import { addCallCommand } from './commands/call.js';
 import { addDoctorCommand } from './commands/doctor.js';
+import { addFilesCommand } from './commands/files.js';
 import { addServerCommands } from './commands/servers.js';
 import { addTasksCommand } from './commands/tasks.js';
 import { loadEnvFile } from './env-file.js';
@@ -27,6 +28,7 @@ export async function runProgram(args: string[]): Promise<number> {
   addCallCommand(program);
   addTasksCommand(program);
   addDoctorCommand(program);
+  addFilesCommand(program);
   try {
     await program.parseAsync(args, { from: 'user' });
     return Number(process.exitCode ?? 0);

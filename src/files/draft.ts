@@ -1,3 +1,4 @@
+import { codeOf } from '../task/faults.js';
 import { isId } from '../task/id.js';
 import { Misuse } from '../tool/errors.js';
 import type { Draft, FileContent, StoredFile } from '../tool/files.js';
@@ -7,6 +8,7 @@ import { diskFull, granted, isDiskFull, refusalError } from './file-errors.js';
 import { wrongHash, wrongSize } from './file-errors.js';
 import { safeName } from './file-name.js';
 import { prefixOf, type Ranges } from './ranges.js';
+import { statusOf } from './s3-errors.js';
 
 /** What `ctx.files` is made of. */
 export interface FileParts {
@@ -45,12 +47,7 @@ export async function startDraft(
   size?: number,
 ): Promise<Draft> {
   const begun = parts.store.begin(file, termsOf(parts, file, room, size));
-  return new OpenDraft(
-    parts,
-    { file, size },
-    await givingUpIfFull(parts, file, begun),
-    room.reserved,
-  );
+  return new OpenDraft(parts, { file, size }, await explaining(parts, file, begun), room.reserved);
 }
 
 export async function resumeDraft(parts: FileParts, text: string): Promise<Draft | undefined> {
@@ -64,20 +61,27 @@ export async function resumeDraft(parts: FileParts, text: string): Promise<Draft
     return isRefused(entry) ? undefined : committedDraft(parts.store, entry, text);
   }
   const resumed = parts.store.resume(file, mark.state, termsOf(parts, file, room, size));
-  const partial = await givingUpIfFull(parts, file, resumed);
+  const partial = await explaining(parts, file, resumed);
   return partial && new OpenDraft(parts, { file, size }, partial, room.reserved);
 }
 
-function termsOf({ catalogue }: FileParts, file: string, { maxSize }: Room, size?: number): Terms {
-  return { size, maxSize, confirm: async () => void granted(await catalogue.reserve(file, 0, 0)) };
+async function confirm({ catalogue }: FileParts, file: string): Promise<void> {
+  granted(await catalogue.reserve(file, 0, 0));
 }
 
-/** A partial file that has filled the disk is in everyone's way, so it goes at once. */
-async function givingUpIfFull<T>(parts: FileParts, file: string, work: Promise<T>): Promise<T> {
+function termsOf(parts: FileParts, file: string, { maxSize }: Room, size?: number): Terms {
+  return { size, maxSize, confirm: () => confirm(parts, file) };
+}
+
+/** Turns a failure of the store into its cause, where that is known. */
+async function explaining<T>(parts: FileParts, file: string, work: Promise<T>): Promise<T> {
   try {
     return await work;
   } catch (error) {
+    // A successor clears away what this writer was using.
+    if (codeOf(error) === 'ENOENT' || statusOf(error) === 404) await confirm(parts, file);
     if (!isDiskFull(error)) throw error;
+    // A partial file that has filled the disk is in everyone's way, so it goes at once.
     await removeFile(parts, file);
     throw diskFull(error);
   }
@@ -136,7 +140,7 @@ class OpenDraft implements Draft {
   }
 
   async sync(): Promise<string> {
-    const state = await givingUpIfFull(this.parts, this.file, this.partial.sync());
+    const state = await explaining(this.parts, this.file, this.partial.sync());
     const mark: Mark = { format: MARK_FORMAT, file: this.file, size: this.#size, state };
     return JSON.stringify(mark);
   }
@@ -152,7 +156,7 @@ class OpenDraft implements Draft {
     if (size !== (this.#size ?? size)) throw wrongSize(this.#size!, size);
 
     this.#closed = true;
-    const { blob, sha256 } = await givingUpIfFull(parts, file, this.partial.finish(wanted.signal));
+    const { blob, sha256 } = await explaining(parts, file, this.partial.finish(wanted.signal));
     if (wanted.sha256 !== undefined && wanted.sha256.toLowerCase() !== sha256) {
       await removeFile(parts, file);
       throw wrongHash(wanted.sha256, sha256);
@@ -171,7 +175,7 @@ class OpenDraft implements Draft {
     this.#writes.add(taken);
     try {
       const writing = this.partial.write(this.#admitted(content, taken), at);
-      await givingUpIfFull(this.parts, this.file, writing);
+      await explaining(this.parts, this.file, writing);
     } finally {
       this.#writes.delete(taken);
     }

@@ -2,6 +2,7 @@ import { codeOf } from '../task/faults.js';
 import { formatSize } from '../task/quantity.js';
 import { AbortReason, ToolError } from '../tool/errors.js';
 import { isRefused, type Refused } from './catalogue.js';
+import { statusOf } from './s3-errors.js';
 
 const MAKE_ROOM = 'Remove files that are no longer needed with delete_file, then try again.';
 
@@ -66,7 +67,7 @@ export function diskFull(cause?: unknown): ToolError {
 
 export function isDiskFull(error: unknown): boolean {
   const code = codeOf(error);
-  return code === 'ENOSPC' || code === 'EDQUOT' || code === 'EFBIG';
+  return code === 'ENOSPC' || code === 'EDQUOT' || code === 'EFBIG' || statusOf(error) === 507;
 }
 
 export function bytesMissing(): ToolError {

@@ -135,7 +135,11 @@ export class Bucket {
       const parts = new Map<number, Part>();
       let marker: string | undefined;
       do {
-        const command = new s3.ListPartsCommand({ ...this.#in(upload), MaxParts: 1000, PartNumberMarker: marker });
+        const command = new s3.ListPartsCommand({
+          ...this.#in(upload),
+          MaxParts: 1000,
+          PartNumberMarker: marker,
+        });
         const page = await this.client.send(command, { abortSignal });
         for (const { PartNumber: number = 0, ETag: etag = '', Size: size = 0 } of page.Parts ??
           []) {

@@ -1,6 +1,6 @@
 import type { Catalogue, Entry, Refused, Room } from '../files/catalogue.js';
 import type { Keyring } from '../secret/keyring.js';
-import { newId } from '../task/id.js';
+
 import type { Sealed } from '../task/record.js';
 import { type Fence, persist } from './attempt-store.js';
 import { type Database, listOf, type LuaList } from './database.js';
@@ -143,8 +143,8 @@ export class FileStore {
 
   /** True for one process in each `interval`. */
   async takeScan(interval: number): Promise<boolean> {
-    const lease = { name: 'file-scan', holder: newId(), lifetime: interval };
-    return (await this.db.run('lease', lease)) === 'taken';
+    const key = this.db.key('store-scanned');
+    return (await this.db.ask((redis) => redis.set(key, '', 'PX', interval, 'NX'))) !== null;
   }
 
   /** Those of the ids that have no record. */

@@ -14,8 +14,6 @@ import { newId } from '../../src/task/id.js';
 import { suggestedName } from '../../workers/transfer/reply-check.js';
 import { bytes, MiB } from '../support/origin.js';
 
-
-
 const awkward = fc
   .array(
     fc.oneof(

@@ -38,10 +38,15 @@ export function describeStore(kind: StoreKind) {
     const longhaul = (stage.longhaul = await deploy({ env, frontEnds: 0, workers: 0 }));
     // Only a worker that a test is going to kill needs a short lock.
     const patient = { ...kind.env(), LONGHAUL_LOCK_DURATION: '15s' };
-    await Promise.all([longhaul.addFrontEnd(kind.env()), longhaul.addFrontEnd(kind.env()), longhaul.addWorker(patient)]);
+    await Promise.all([
+      longhaul.addFrontEnd(kind.env()),
+      longhaul.addFrontEnd(kind.env()),
+      longhaul.addWorker(patient),
+    ]);
     stage.client = new Wire2026(longhaul.frontEnds[0]!.url, { token: 'my-token' });
     stage.stranger = new Wire2026(longhaul.frontEnds[0]!.url, { token: 'their-token' });
-    stage.heldOf = async (file) => (await kind.held(longhaul)).filter((name) => name.includes(file));
+    stage.heldOf = async (file) =>
+      (await kind.held(longhaul)).filter((name) => name.includes(file));
   });
   afterAll(() => stage.longhaul.close());
 
@@ -56,7 +61,10 @@ export function describeStore(kind: StoreKind) {
     const { longhaul, client } = stage;
     const ids = await longhaul.redis.client.zrange(longhaul.key('file-timers'), '0', '-1');
     for (const file of ids) await client.call('delete_file', { file });
-    await until(async () => (await longhaul.redis.client.keys('*}:file*')).length === 0, 'the records to go');
+    await until(
+      async () => (await longhaul.redis.client.keys('*}:file*')).length === 0,
+      'the records to go',
+    );
     expect(await kind.held(longhaul)).toEqual([]);
   });
 }

@@ -19,43 +19,65 @@ const content = bytes(17 * MiB);
 const TERMS: Terms = { maxSize: 1024 * MiB, confirm: async () => {} };
 
 async function* chunks(from: Buffer, start: number, end: number) {
-  for (let at = start; at < end; at += 700_001) yield from.subarray(at, Math.min(at + 700_001, end));
+  for (let at = start; at < end; at += 700_001)
+    yield from.subarray(at, Math.min(at + 700_001, end));
 }
 
 /** The byte store alone, as one process sees it. */
 export function describeBytes(stage: Stage) {
   const open = (namespace = 'alone') => {
     const env = { ...stage.longhaul.env, ...stage.env() };
-    const place = { store: env.LONGHAUL_STORE, s3Endpoint: env.LONGHAUL_S3_ENDPOINT, dataDir: env.LONGHAUL_DATA_DIR! };
+    const place = {
+      store: env.LONGHAUL_STORE,
+      s3Endpoint: env.LONGHAUL_S3_ENDPOINT,
+      dataDir: env.LONGHAUL_DATA_DIR!,
+    };
     return openStore(storeOptions({ ...place, namespace, stallTimeout: 60_000 }));
   };
 
   test('ranges written in any order, by attempts that die at any point, make the file', async () => {
     const store = await open();
-    const offset = fc.oneof(fc.nat(content.length), fc.nat(100), fc.constantFrom(8 * MiB, 16 * MiB));
-    const step = fc.record({ from: offset, to: offset, next: fc.constantFrom('write', 'sync', 'sync', 'hand over', 'die') });
-    const property = fc.asyncProperty(offset, fc.boolean(), fc.array(step, { maxLength: 6 }), async (size, known, steps) => {
-      const [file, terms] = [newId(), { ...TERMS, size: known ? size : undefined }];
-      let partial = await store.begin(file, terms);
-      let saved = { state: await partial.sync(), written: partial.written };
-      const fill = (start: number, end: number) =>
-        Promise.all(gapsIn(partial.written, { start, end }).map((gap) => partial.write(chunks(content, gap.start, gap.end), gap.start)));
-      for (const { from, to, next } of steps) {
-        await fill(Math.min(from, to, size), Math.min(Math.max(from, to), size));
-        if (next === 'write') continue;
-        const state = await partial.sync();
-        if (next !== 'die') saved = { state, written: partial.written };
-        if (next === 'sync') continue;
-        partial = (await store.resume(file, JSON.parse(JSON.stringify(saved.state)), terms))!;
-        expect(partial.written).toEqual(saved.written);
-      }
-      await fill(0, size);
-      const { blob, sha256: hash } = await partial.finish();
-      await store.remove(file, blob);
-      const read = await buffer((await store.read({ file, blob }, { start: 0, end: size }))!);
-      expect([hash, sha256(read)]).toEqual(Array(2).fill(sha256(content.subarray(0, size))));
-      await store.remove(file);
+    const offset = fc.oneof(
+      fc.nat(content.length),
+      fc.nat(100),
+      fc.constantFrom(8 * MiB, 16 * MiB),
+    );
+    const step = fc.record({
+      from: offset,
+      to: offset,
+      next: fc.constantFrom('write', 'sync', 'sync', 'hand over', 'die'),
     });
+    const property = fc.asyncProperty(
+      offset,
+      fc.boolean(),
+      fc.array(step, { maxLength: 6 }),
+      async (size, known, steps) => {
+        const [file, terms] = [newId(), { ...TERMS, size: known ? size : undefined }];
+        let partial = await store.begin(file, terms);
+        let saved = { state: await partial.sync(), written: partial.written };
+        const fill = (start: number, end: number) =>
+          Promise.all(
+            gapsIn(partial.written, { start, end }).map((gap) =>
+              partial.write(chunks(content, gap.start, gap.end), gap.start),
+            ),
+          );
+        for (const { from, to, next } of steps) {
+          await fill(Math.min(from, to, size), Math.min(Math.max(from, to), size));
+          if (next === 'write') continue;
+          const state = await partial.sync();
+          if (next !== 'die') saved = { state, written: partial.written };
+          if (next === 'sync') continue;
+          partial = (await store.resume(file, JSON.parse(JSON.stringify(saved.state)), terms))!;
+          expect(partial.written).toEqual(saved.written);
+        }
+        await fill(0, size);
+        const { blob, sha256: hash } = await partial.finish();
+        await store.remove(file, blob);
+        const read = await buffer((await store.read({ file, blob }, { start: 0, end: size }))!);
+        expect([hash, sha256(read)]).toEqual(Array(2).fill(sha256(content.subarray(0, size))));
+        await store.remove(file);
+      },
+    );
     await fc.assert(property, { numRuns: 15, unbiased: true, endOnFailure: true });
   });
 
@@ -66,17 +88,22 @@ export function describeBytes(stage: Stage) {
     const state = await first.sync();
     let wake!: () => void;
     const frozen = new Promise<void>((resolve) => (wake = resolve));
-    const late = first.write((async function* () {
-      await frozen;
-      yield* chunks(wrong, 9 * MiB, wrong.length);
-    })(), 9 * MiB);
+    const late = first.write(
+      (async function* () {
+        await frozen;
+        yield* chunks(wrong, 9 * MiB, wrong.length);
+      })(),
+      9 * MiB,
+    );
 
     const second = (await store.resume(file, state, TERMS))!;
     await second.write(chunks(content, 9 * MiB, content.length), 9 * MiB);
     const { blob } = await second.finish();
     wake();
     await late.then(() => first.finish()).catch(() => {});
-    expect(sha256(await buffer((await store.read({ file, blob }, { start: 0, end: content.length }))!))).toBe(sha256(content));
+    expect(
+      sha256(await buffer((await store.read({ file, blob }, { start: 0, end: content.length }))!)),
+    ).toBe(sha256(content));
   });
 
   test('a draft whose bytes are gone cannot be resumed', async () => {
@@ -94,9 +121,13 @@ export function describeBytes(stage: Stage) {
     const partial = await store.begin(orphan, TERMS);
     await partial.write(chunks(content, 0, 9 * MiB), 0);
     await partial.sync();
-    const records = new FileStore(new Database(longhaul.redis.client, 'longhaul', () => {}), new Keyring([SECRET]), {} as never);
+    const records = new FileStore(
+      new Database(longhaul.redis.client, 'longhaul', () => {}),
+      new Keyring([SECRET]),
+      {} as never,
+    );
     const sweepAfter = async (hours: number) => {
-      await longhaul.redis.client.del(longhaul.key('lease:file-scan'));
+      await longhaul.redis.client.del(longhaul.key('store-scanned'));
       await new Sweeper(records, store, () => Date.now() + hours * 3_600_000).sweep();
       return (await stage.heldOf(orphan)).length;
     };

@@ -13,20 +13,29 @@ const HELD_AT = 24 * MiB + 12_345;
 
 export function describeCrashes(stage: Stage) {
   beforeAll(async () => {
-    await Promise.all([stage.longhaul.workers[0]!.kill('SIGTERM'), stage.longhaul.addWorker(stage.env())]);
+    await Promise.all([
+      stage.longhaul.workers[0]!.kill('SIGTERM'),
+      stage.longhaul.addWorker(stage.env()),
+    ]);
   });
 
   /** Starts a download that stops at 60%, and waits until some of it is in a checkpoint. */
   async function heldDownload(wake?: Promise<unknown>, first = content) {
     const { client, longhaul } = stage;
     const etag = '"same"';
-    const origin = await startOrigin((hit) => (hit.index === 0 ? hit.serve(first, { etag, holdAfter: HELD_AT, until: wake }) : hit.serve(content, { etag })));
+    const origin = await startOrigin((hit) =>
+      hit.index === 0
+        ? hit.serve(first, { etag, holdAfter: HELD_AT, until: wake })
+        : hit.serve(content, { etag }),
+    );
     const taskId = await client.create('download', { url: origin.url, connections: 1 });
     await progressed(client, taskId, HELD_AT);
     const slot = `memo:${digest('checkpoint', 'download')}`;
     await until(async () => {
       const sealed = await longhaul.redis.client.hget(longhaul.key(`task:${taskId}`), slot);
-      return JSON.stringify(new TaskSeal(new Keyring([SECRET]), taskId).open('memo', sealed!, slot)).includes('start');
+      return JSON.stringify(
+        new TaskSeal(new Keyring([SECRET]), taskId).open('memo', sealed!, slot),
+      ).includes('start');
     }, 'a checkpoint with some bytes');
     return { origin, taskId, worker: await longhaul.workerOf(taskId) };
   }
@@ -35,20 +44,32 @@ export function describeCrashes(stage: Stage) {
     const { client, longhaul } = stage;
     const pagesHeldAt = async (held: string) => {
       let asked = 0;
-      const origin = await startOrigin((hit) => (hit.request.url === held && asked++ === 0) || hit.reply(200, {}, `page ${hit.request.url}\n`));
+      const origin = await startOrigin(
+        (hit) =>
+          (hit.request.url === held && asked++ === 0) ||
+          hit.reply(200, {}, `page ${hit.request.url}\n`),
+      );
       const taskId = await client.create('pages', { url: origin.url, count: 5 });
       await until(() => asked > 0);
       return { taskId, asked: () => origin.hits.map(({ request }) => request.url).join('') };
     };
-    const [download, halfway, committed] = await Promise.all([heldDownload(), pagesHeldAt('/3'), pagesHeldAt('/committed')]);
+    const [download, halfway, committed] = await Promise.all([
+      heldDownload(),
+      pagesHeldAt('/3'),
+      pagesHeldAt('/committed'),
+    ]);
     await Promise.all([download.worker.kill(), longhaul.addWorker(stage.env())]);
 
     await expectFile(await client.ended(download.taskId), content);
     expect(download.origin.hits[1]!.start).toBeGreaterThan(0);
     expect(download.origin.hits[1]!.start).toBeLessThanOrEqual(HELD_AT);
     const text = [0, 1, 2, 3, 4].map((page) => `page /${page}\n`).join('');
-    for (const { taskId } of [halfway, committed]) await expectFile(await client.ended(taskId), text);
-    expect([halfway.asked(), committed.asked()]).toEqual(['/0/1/2/3/3/4/committed', '/0/1/2/3/4/committed/committed']);
+    for (const { taskId } of [halfway, committed])
+      await expectFile(await client.ended(taskId), text);
+    expect([halfway.asked(), committed.asked()]).toEqual([
+      '/0/1/2/3/3/4/committed',
+      '/0/1/2/3/4/committed/committed',
+    ]);
   });
 
   test('after a drain, no byte is fetched twice', async () => {
@@ -60,8 +81,14 @@ export function describeCrashes(stage: Stage) {
 
   test('a frozen worker that wakes to other bytes does not alter the finished file', async () => {
     let wake!: (value: void) => void;
-    const changed = Buffer.concat([content.subarray(0, HELD_AT), bytes(content.length - HELD_AT, 'changed')]);
-    const { origin, taskId, worker } = await heldDownload(new Promise((resolve) => (wake = resolve)), changed);
+    const changed = Buffer.concat([
+      content.subarray(0, HELD_AT),
+      bytes(content.length - HELD_AT, 'changed'),
+    ]);
+    const { origin, taskId, worker } = await heldDownload(
+      new Promise((resolve) => (wake = resolve)),
+      changed,
+    );
     worker.signal('SIGSTOP');
     wake();
     await stage.longhaul.addWorker(stage.env());

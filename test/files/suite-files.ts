@@ -24,7 +24,9 @@ export function describeFiles(stage: Stage) {
     expect(await reply.text()).toBe(page);
     expect(Object.fromEntries(reply.headers)).toMatchObject({
       'content-type': 'application/octet-stream',
-      'content-disposition': expect.stringContaining(`attachment; filename=________.html; filename*=UTF-8''${encodeURIComponent('страница')}`),
+      'content-disposition': expect.stringContaining(
+        `attachment; filename=________.html; filename*=UTF-8''${encodeURIComponent('страница')}`,
+      ),
       'x-content-type-options': 'nosniff',
       etag: `"${sha256(page)}"`,
     });
@@ -42,8 +44,18 @@ export function describeFiles(stage: Stage) {
   test('a link is refused if changed or expired, list_files gives a fresh one, and deleting ends it', async () => {
     const file = await stored(stage.client, 'text');
     const { url } = await listed(stage, file);
-    const expired = new Links(new Keyring([SECRET]), Date.now).make('read', new URL(url).origin, { file, name: 'a', expiresAt: Date.now() - 1000 });
-    const statuses = [url, expired, url.slice(0, -1), url.replace(file, newId()), url.replace(file, '..%2f')].map(async (one) => (await fetch(one)).status);
+    const expired = new Links(new Keyring([SECRET]), Date.now).make('read', new URL(url).origin, {
+      file,
+      name: 'a',
+      expiresAt: Date.now() - 1000,
+    });
+    const statuses = [
+      url,
+      expired,
+      url.slice(0, -1),
+      url.replace(file, newId()),
+      url.replace(file, '..%2f'),
+    ].map(async (one) => (await fetch(one)).status);
     expect(await Promise.all(statuses)).toEqual([200, 410, 403, 403, 403]);
     await stage.client.call('delete_file', { file });
     expect((await fetch(url)).status).toBe(404);
@@ -62,7 +74,9 @@ export function describeFiles(stage: Stage) {
     expect(await tried(file)).toEqual(await tried(newId()));
     await tried('../not an id');
     expect((await stranger.call('list_files')).structuredContent).toEqual({ files: [] });
-    expect((await client.run('excerpt', { file, start: 1, end: 3 })).result.structuredContent).toEqual({ text: 'in' });
+    expect(
+      (await client.run('excerpt', { file, start: 1, end: 3 })).result.structuredContent,
+    ).toEqual({ text: 'in' });
   });
 
   test("a file's name and hash are not in Redis in clear", async () => {
@@ -86,7 +100,10 @@ export function describeFiles(stage: Stage) {
     expect((await fetched(made.url)).toString()).toBe('kept');
     (await gate.hit(0)).reply(200);
     expect((await client.ended(reader)).result.structuredContent).toEqual({ text: 'kept' });
-    await until(async () => (await stage.heldOf(made.file)).length === 0, 'the used file to be swept');
+    await until(
+      async () => (await stage.heldOf(made.file)).length === 0,
+      'the used file to be swept',
+    );
   });
 
   test('a draft that its tool leaves behind is swept', async () => {
@@ -106,7 +123,9 @@ export function describeFiles(stage: Stage) {
   });
 
   test('cancel closes every connection of a download, and its partial file goes', async () => {
-    const origin = await startOrigin((hit) => hit.serve(bytes(20 * MiB), { holdAfter: hit.index === 0 ? 9 * MiB : MiB }));
+    const origin = await startOrigin((hit) =>
+      hit.serve(bytes(20 * MiB), { holdAfter: hit.index === 0 ? 9 * MiB : MiB }),
+    );
     const taskId = await stage.client.create('download', { url: origin.url });
     await progressed(stage.client, taskId, 10 * MiB);
     const file = await draftOf(stage, taskId);

@@ -12,9 +12,16 @@ const content = bytes(10 * MiB);
 
 /** A PATCH whose body the test writes at its own pace. */
 export function patch(url: string, offset: number, length: number) {
-  const headers = { ...TUS, 'content-type': 'application/offset+octet-stream', 'upload-offset': offset, 'content-length': length };
+  const headers = {
+    ...TUS,
+    'content-type': 'application/offset+octet-stream',
+    'upload-offset': offset,
+    'content-length': length,
+  };
   const request = http.request(url, { method: 'PATCH', headers, agent: false });
-  const status = new Promise((resolve) => request.on('response', (reply) => resolve(reply.resume().statusCode)).on('error', resolve));
+  const status = new Promise((resolve) =>
+    request.on('response', (reply) => resolve(reply.resume().statusCode)).on('error', resolve),
+  );
   const write = (body: Buffer) => new Promise((resolve) => request.write(body, resolve));
   return { request, status, write };
 }
@@ -24,11 +31,15 @@ export async function offsetOf(url: string): Promise<number> {
 }
 
 export function describeIncoming(stage: Stage) {
-  const announce = async (args: object = {}) => (await stage.client.call('create_upload', { name: 'in.bin', ...args })).structuredContent;
-  const put = async (url: string, body: any) => (await fetch(url, { method: 'PUT', body, duplex: 'half' })).status;
+  const announce = async (args: object = {}) =>
+    (await stage.client.call('create_upload', { name: 'in.bin', ...args })).structuredContent;
+  const put = async (url: string, body: any) =>
+    (await fetch(url, { method: 'PUT', body, duplex: 'half' })).status;
   const streamed = (body: Buffer) => new Blob([body as never]).stream();
   const byTus = (body: Buffer, options: object) =>
-    new Promise((onSuccess, onError) => new Upload(body, { ...options, onSuccess, onError }).start());
+    new Promise((onSuccess, onError) =>
+      new Upload(body, { ...options, onSuccess, onError }).start(),
+    );
   async function expectStored(file: string, body: Buffer) {
     const found = await listed(stage, file);
     expect(found).toMatchObject({ name: 'in.bin', size: body.length, sha256: sha256(body) });
@@ -36,7 +47,10 @@ export function describeIncoming(stage: Stage) {
   }
 
   test('a PUT to any replica makes the file, once', async () => {
-    const { file, url, expiresAt } = await announce({ size: content.length, sha256: sha256(content) });
+    const { file, url, expiresAt } = await announce({
+      size: content.length,
+      sha256: sha256(content),
+    });
     expect(Date.parse(expiresAt)).toBeGreaterThan(Date.now());
     expectFailure(await stage.client.run('excerpt', { file }), 'not_found');
     expect(await put(atReplica(stage, url, 1), content)).toBe(201);
@@ -47,7 +61,8 @@ export function describeIncoming(stage: Stage) {
 
   test('a wrong size is refused, declared or discovered, and the URL still works', async () => {
     const { file, url } = await announce({ size: 10 });
-    for (const body of [bytes(9), bytes(11), streamed(bytes(9)), streamed(bytes(11))]) expect(await put(url, body)).toBe(400);
+    for (const body of [bytes(9), bytes(11), streamed(bytes(9)), streamed(bytes(11))])
+      expect(await put(url, body)).toBe(400);
     expect(await listed(stage, file)).toBeUndefined();
     expect(await put(url, streamed(bytes(10)))).toBe(201);
     await expectStored(file, bytes(10));
@@ -82,31 +97,40 @@ export function describeIncoming(stage: Stage) {
     await expectStored(file, content);
   });
 
-  test.each(['earlier', 'later'])('two overlapping PATCHes cannot mix, when the %s ends first', async (first) => {
-    const { file, url } = await announce({ size: content.length });
-    const writer = () => stage.longhaul.redis.client.get(stage.longhaul.key(`file:${file}`)).then((json) => JSON.parse(json!).writer);
-    const bodies = { earlier: bytes(content.length, 'loser'), later: content };
-    const earlier = patch(url, 0, content.length);
-    await earlier.write(bodies.earlier.subarray(0, MiB));
-    const before = await until(writer);
-    const later = patch(atReplica(stage, url, 1), 0, content.length);
-    await later.write(bodies.later.subarray(0, MiB));
-    await until(async () => (await writer()) !== before);
+  test.each(['earlier', 'later'])(
+    'two overlapping PATCHes cannot mix, when the %s ends first',
+    async (first) => {
+      const { file, url } = await announce({ size: content.length });
+      const writer = () =>
+        stage.longhaul.redis.client
+          .get(stage.longhaul.key(`file:${file}`))
+          .then((json) => JSON.parse(json!).writer);
+      const bodies = { earlier: bytes(content.length, 'loser'), later: content };
+      const earlier = patch(url, 0, content.length);
+      await earlier.write(bodies.earlier.subarray(0, MiB));
+      const before = await until(writer);
+      const later = patch(atReplica(stage, url, 1), 0, content.length);
+      await later.write(bodies.later.subarray(0, MiB));
+      await until(async () => (await writer()) !== before);
 
-    const statuses = {};
-    for (const name of first === 'earlier' ? ['earlier', 'later'] : ['later', 'earlier']) {
-      const { request, status } = { earlier, later }[name]!;
-      request.end(bodies[name].subarray(MiB));
-      statuses[name] = await status;
-    }
-    // The loser is told 409, or is cut off while it is still sending.
-    expect(statuses).toEqual({ later: 204, earlier: expect.toBeOneOf([409, expect.any(Error)]) });
-    await expectStored(file, content);
-  });
+      const statuses = {};
+      for (const name of first === 'earlier' ? ['earlier', 'later'] : ['later', 'earlier']) {
+        const { request, status } = { earlier, later }[name]!;
+        request.end(bodies[name].subarray(MiB));
+        statuses[name] = await status;
+      }
+      // The loser is told 409, or is cut off while it is still sending.
+      expect(statuses).toEqual({ later: 204, earlier: expect.toBeOneOf([409, expect.any(Error)]) });
+      await expectStored(file, content);
+    },
+  );
 
   test('a PATCH at another offset changes nothing, and DELETE ends the upload', async () => {
     const { file, url } = await announce({ size: 10 });
-    for (const [offset, expected] of [[0, 204], [3, 409]] as const) {
+    for (const [offset, expected] of [
+      [0, 204],
+      [3, 409],
+    ] as const) {
       const { request, status } = patch(url, offset, 4);
       request.end(bytes(4));
       expect([await status, await offsetOf(url)]).toEqual([expected, 4]);

@@ -13,7 +13,12 @@ export const note = defineTool({
 export const excerpt = defineTool({
   name: 'excerpt',
   description: 'Reads part of a file, after fetching a URL that the test may hold up.',
-  inputSchema: z.object({ file: z.string(), start: z.number().optional(), end: z.number().optional(), gate: z.string().optional() }),
+  inputSchema: z.object({
+    file: z.string(),
+    start: z.number().optional(),
+    end: z.number().optional(),
+    gate: z.string().optional(),
+  }),
   async run({ file, gate, ...range }, ctx) {
     await ctx.files.get(file);
     if (gate) await fetch(gate);

@@ -75,7 +75,8 @@ export async function startMinio(
   };
   const server = await serve(
     (port) =>
-      new Process(program('minio'),
+      new Process(
+        program('minio'),
         ['server', '--address', `127.0.0.1:${port}`, join(directory, 'minio')],
         { env },
       ),

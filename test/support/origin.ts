@@ -104,15 +104,20 @@ export class Hit {
   /** Passes the request on, as a proxy would, and returns the reply unread. */
   async forward(to: string): Promise<IncomingMessage> {
     const { method, url: path, headers } = this.request;
-    const onward = http.request(to, { method, path, headers, agent: false }).on('error', () => this.response.destroy());
+    const onward = http
+      .request(to, { method, path, headers, agent: false })
+      .on('error', () => this.response.destroy());
     this.request.on('error', () => onward.destroy()).pipe(onward);
+    void this.closed.then(() => onward.destroy());
     return new Promise((resolve) => onward.on('response', resolve));
   }
 
   async relay(to: string): Promise<void> {
     const reply = await this.forward(to);
-    void this.closed.then(() => reply.destroy());
-    reply.on('error', () => this.response.destroy()).pipe(this.response.writeHead(reply.statusCode!, reply.headers));
+
+    reply
+      .on('error', () => this.response.destroy())
+      .pipe(this.response.writeHead(reply.statusCode!, reply.headers));
   }
 
   /** The request's body, or as much as came. */
@@ -134,7 +139,10 @@ export interface Origin {
 }
 
 /** A server on loopback that does whatever the test says. It lasts until the test file ends. */
-export async function startOrigin(answer: (hit: Hit) => unknown, tls?: https.ServerOptions): Promise<Origin> {
+export async function startOrigin(
+  answer: (hit: Hit) => unknown,
+  tls?: https.ServerOptions,
+): Promise<Origin> {
   const hits: Hit[] = [];
   const news = new EventEmitter();
   const server = (tls ? https.createServer(tls) : http.createServer()).on(

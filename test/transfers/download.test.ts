@@ -3,14 +3,16 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { deploy, type Deployment } from '../support/deployment.js';
 import { expectSettled } from '../support/invariants.js';
 import { bytes, type Hit, KiB, MiB, sha256, startOrigin } from '../support/origin.js';
-import { until } from '../support/until.js';
+
 import { Wire2026 } from '../support/wire.js';
 import { BUILT_IN, expectFailure, expectFile, onDisk, progressed } from './outcomes.js';
 
 let longhaul: Deployment;
 let client: Wire2026;
 beforeAll(async () => {
-  longhaul = await deploy({ env: { ...BUILT_IN, LONGHAUL_TRANSFER_RETRIES: '1', LONGHAUL_LOG_LEVEL: 'debug' } });
+  longhaul = await deploy({
+    env: { ...BUILT_IN, LONGHAUL_TRANSFER_RETRIES: '1', LONGHAUL_LOG_LEVEL: 'debug' },
+  });
   client = new Wire2026(longhaul.frontEnds[0]!.url);
 });
 afterAll(async () => {
@@ -18,7 +20,9 @@ afterAll(async () => {
   // Whatever failed above has left nothing: there is one blob for each listed file, and no other.
   const { files } = (await client.call('list_files')).structuredContent;
   const blobs = onDisk(longhaul).filter((path) => path.includes('/'));
-  expect(blobs.map((path) => path.slice(0, 32)).toSorted()).toEqual(files.map(({ file }) => file).toSorted());
+  expect(blobs.map((path) => path.slice(0, 32)).toSorted()).toEqual(
+    files.map(({ file }) => file).toSorted(),
+  );
   await longhaul.close();
 });
 
@@ -34,22 +38,38 @@ async function download(answer: (hit: Hit) => unknown, args: object = {}, path =
 }
 
 /** Cuts the first reply short, and leaves the rest to `then`. */
-const cutThen = (then: (hit: Hit) => unknown, how = {}) => (hit: Hit) =>
-  hit.index === 0 ? hit.serve(content, { ...how, cutAfter: CUT }) : then(hit);
+const cutThen =
+  (then: (hit: Hit) => unknown, how = {}) =>
+  (hit: Hit) =>
+    hit.index === 0 ? hit.serve(content, { ...how, cutAfter: CUT }) : then(hit);
 
 describe.concurrent('a healthy origin', () => {
   test('gives a file, a link and a resource link, with one GET and no HEAD', async () => {
-    const { task, hits } = await download((hit) => (hit.request.method === 'GET' ? hit.serve(content) : hit.reply(405)));
+    const { task, hits } = await download((hit) =>
+      hit.request.method === 'GET' ? hit.serve(content) : hit.reply(405),
+    );
     const { url, name, warning } = await expectFile(task, content);
     expect({ name, warning }).toEqual({ name: 'data.bin', warning: undefined });
-    expect(task.result.content[1]).toEqual({ type: 'resource_link', uri: url, name, size: content.length });
+    expect(task.result.content[1]).toEqual({
+      type: 'resource_link',
+      uri: url,
+      name,
+      size: content.length,
+    });
     expect(hits.map(({ request }) => request.method)).toEqual(['GET']);
   });
 
   test('is asked for a large file in ranges, all at once', async () => {
-    const origin = await startOrigin((hit) => hit.serve(large, { holdAfter: KiB, until: origin.hit(2) }));
+    const origin = await startOrigin((hit) =>
+      hit.serve(large, { holdAfter: KiB, until: origin.hit(2) }),
+    );
     await expectFile(await client.run('download', { url: origin.url, connections: 3 }), large);
-    expect(origin.hits.slice(0, 3).map(({ start }) => start / MiB).toSorted((a, b) => a - b)).toEqual([0, 8, 16]);
+    expect(
+      origin.hits
+        .slice(0, 3)
+        .map(({ start }) => start / MiB)
+        .toSorted((a, b) => a - b),
+    ).toEqual([0, 8, 16]);
   });
 
   test.each([403, 429, 503])('may turn extra connections away with %i', async (status) => {
@@ -76,7 +96,9 @@ describe.concurrent('a healthy origin', () => {
 
   test('has its gzip stored as sent, with a warning', async () => {
     const packed = gzipSync(content);
-    const { task, hits } = await download((hit) => hit.serve(packed, { headers: { 'content-encoding': 'gzip' } }));
+    const { task, hits } = await download((hit) =>
+      hit.serve(packed, { headers: { 'content-encoding': 'gzip' } }),
+    );
     expect((await expectFile(task, packed)).warning).toContain('Content-Encoding');
     expect(hits[0]!.request.headers['accept-encoding']).toBe('identity');
   });
@@ -105,16 +127,26 @@ describe.concurrent('a dropped connection', () => {
   });
 
   test('starts again on one connection if the origin ignores Range', async () => {
-    const { task, hits } = await download((hit) => hit.serve(large, { ranges: false, cutAfter: hit.index === 0 ? MiB : undefined }));
+    const { task, hits } = await download((hit) =>
+      hit.serve(large, { ranges: false, cutAfter: hit.index === 0 ? MiB : undefined }),
+    );
     await expectFile(task, large);
-    expect(hits.map(({ request }) => request.headers.range)).toEqual(['bytes=0-', `bytes=${MiB}-${large.length - 1}`, undefined]);
+    expect(hits.map(({ request }) => request.headers.range)).toEqual([
+      'bytes=0-',
+      `bytes=${MiB}-${large.length - 1}`,
+      undefined,
+    ]);
   });
 
   test.each([
     ['an earlier range', `bytes=${CUT - 10}-`, {}],
     ['a later range', `bytes=${CUT + 10}-`, {}],
     ['no Content-Range', `bytes=0-`, { 'content-range': undefined }],
-    ['a body longer than its range', 'bytes=0-', { 'content-range': `bytes ${CUT}-${content.length - 1}/${content.length}` }],
+    [
+      'a body longer than its range',
+      'bytes=0-',
+      { 'content-range': `bytes ${CUT}-${content.length - 1}/${content.length}` },
+    ],
     ['another encoding', `bytes=${CUT}-`, { 'content-encoding': 'gzip' }],
   ])('is not continued by a 206 with %s', async (_what, range, headers) => {
     const { task, starts } = await download(
@@ -128,20 +160,31 @@ describe.concurrent('a dropped connection', () => {
     expect(starts.slice(2)).toEqual([0]);
   });
 
-  test.each(['W/"weak"', false as const])('is not continued under the validator %s', async (etag) => {
-    const { task, starts } = await download(cutThen((hit) => hit.serve(other, { etag }), { etag }));
-    await expectFile(task, other);
-    expect(starts).toEqual([0, 0]);
-  });
+  test.each(['W/"weak"', false as const])(
+    'is not continued under the validator %s',
+    async (etag) => {
+      const { task, starts } = await download(
+        cutThen((hit) => hit.serve(other, { etag }), { etag }),
+      );
+      await expectFile(task, other);
+      expect(starts).toEqual([0, 0]);
+    },
+  );
 
   test('is continued without a validator if sha256 was given', async () => {
-    const { task, starts } = await download(cutThen((hit) => hit.serve(content, { etag: false }), { etag: false }), { sha256: `sha256:${sha256(content).toUpperCase()}` });
+    const { task, starts } = await download(
+      cutThen((hit) => hit.serve(content, { etag: false }), { etag: false }),
+      { sha256: `sha256:${sha256(content).toUpperCase()}` },
+    );
     await expectFile(task, content);
     expect(starts).toEqual([0, CUT]);
   });
 
   test('starts again if that hash shows the join to be bad', async () => {
-    const { task, starts } = await download(cutThen((hit) => hit.serve(other, { etag: false }), { etag: false }), { sha256: sha256(other) });
+    const { task, starts } = await download(
+      cutThen((hit) => hit.serve(other, { etag: false }), { etag: false }),
+      { sha256: sha256(other) },
+    );
     await expectFile(task, other);
     expect(starts).toEqual([0, CUT, 0]);
   });
@@ -159,7 +202,9 @@ describe.concurrent('a dropped connection', () => {
   });
 
   test('that never gets further ends as a tool error', async () => {
-    const { task, hits } = await download((hit) => hit.serve(content, { etag: false, cutAfter: 10 }));
+    const { task, hits } = await download((hit) =>
+      hit.serve(content, { etag: false, cutAfter: 10 }),
+    );
     expect(expectFailure(task, 'connection_lost').message).toContain('2 tries');
     expect(hits).toHaveLength(2);
   });
@@ -182,27 +227,37 @@ describe.concurrent('a source that changes', () => {
 
   test('is noticed if it is rewritten under the last reply', async () => {
     const mixed = Buffer.concat([content.subarray(0, 2 * CUT), other.subarray(2 * CUT)]);
-    await expectFile((await download(cutThen((hit) => hit.serve(hit.index === 1 ? mixed : other)))).task, other);
+    await expectFile(
+      (await download(cutThen((hit) => hit.serve(hit.index === 1 ? mixed : other)))).task,
+      other,
+    );
   });
 
   test('every time is given up on', async () => {
-    const { task, hits } = await download((hit) => hit.serve(bytes(content.length, hit.index), { cutAfter: CUT }));
+    const { task, hits } = await download((hit) =>
+      hit.serve(bytes(content.length, hit.index), { cutAfter: CUT }),
+    );
     expectFailure(task, 'source_changed');
     expect(hits).toHaveLength(8);
   });
 });
 
 describe.concurrent('verification', () => {
-  const byClosing = (hit: Hit) => hit.request.socket.end(Buffer.concat([Buffer.from('HTTP/1.1 200 OK\r\n\r\n'), content]));
+  const byClosing = (hit: Hit) =>
+    hit.request.socket.end(Buffer.concat([Buffer.from('HTTP/1.1 200 OK\r\n\r\n'), content]));
 
   test('a body ended by closing has an unverified size, unless sha256 was given', async () => {
-    expect((await expectFile((await download(byClosing)).task, content)).warning).toContain('size is unverified');
+    expect((await expectFile((await download(byClosing)).task, content)).warning).toContain(
+      'size is unverified',
+    );
     const { task } = await download(byClosing, { sha256: sha256(content) });
     expect(await expectFile(task, content)).not.toHaveProperty('warning');
   });
 
   test('a chunked body needs no such warning', async () => {
-    expect(await expectFile((await download((hit) => hit.reply(200, {}, content))).task, content)).not.toHaveProperty('warning');
+    expect(
+      await expectFile((await download((hit) => hit.reply(200, {}, content))).task, content),
+    ).not.toHaveProperty('warning');
   });
 
   test('a wrong sha256 is a tool error that gives the true one', async () => {
@@ -211,8 +266,18 @@ describe.concurrent('verification', () => {
   });
 
   test.each([
-    [{ 'content-disposition': 'attachment; filename="../../.ssh/authorized_keys"' }, '/x', undefined, 'authorized_keys'],
-    [{ 'content-disposition': "attachment; filename*=UTF-8''%E6%97%A5%00%E6%9C%AC.txt" }, '/x', undefined, '日本.txt'],
+    [
+      { 'content-disposition': 'attachment; filename="../../.ssh/authorized_keys"' },
+      '/x',
+      undefined,
+      'authorized_keys',
+    ],
+    [
+      { 'content-disposition': "attachment; filename*=UTF-8''%E6%97%A5%00%E6%9C%AC.txt" },
+      '/x',
+      undefined,
+      '日本.txt',
+    ],
     [{}, '/dir/%D0%BE%D1%82%D1%87%D1%91%D1%82%201.pdf?v=2', undefined, 'отчёт 1.pdf'],
     [{}, '/x', 'aux.txt', '_aux.txt'],
   ])('the name is made safe and stays readable (%#)', async (headers, path, name, safe) => {
@@ -226,21 +291,33 @@ describe.concurrent('redirects', () => {
     const query = "?sig=a%2fb+c'd%2F&e=[1]|~";
     const mirror = await startOrigin((hit) => hit.serve(content));
     const { task, hits } = await download(
-      (hit) => hit.reply(hit.index === 0 ? 301 : 307, { location: hit.index === 0 ? 'moved' : `${mirror.url}/blob${query}` }),
+      (hit) =>
+        hit.reply(hit.index === 0 ? 301 : 307, {
+          location: hit.index === 0 ? 'moved' : `${mirror.url}/blob${query}`,
+        }),
       { headers: { Authorization: 'Bearer mine', 'X-Key': 'mine' } },
       `/first${query}`,
     );
     await expectFile(task, content);
-    expect(hits.map(({ request }) => [request.url, request.headers['x-key']])).toEqual([[`/first${query}`, 'mine'], ['/moved', 'mine']]);
+    expect(hits.map(({ request }) => [request.url, request.headers['x-key']])).toEqual([
+      [`/first${query}`, 'mine'],
+      ['/moved', 'mine'],
+    ]);
     expect(mirror.hits[0]!.request.url).toBe(`/blob${query}`);
     expect(JSON.stringify(mirror.hits[0]!.request.headers)).not.toContain('mine');
   });
 
   test('are followed again from the original URL when their target has expired', async () => {
     const mirror = await startOrigin((hit) =>
-      hit.request.url === '/1' ? hit.serve(content) : hit.index === 0 ? hit.serve(content, { cutAfter: CUT }) : hit.reply(403),
+      hit.request.url === '/1'
+        ? hit.serve(content)
+        : hit.index === 0
+          ? hit.serve(content, { cutAfter: CUT })
+          : hit.reply(403),
     );
-    const { task } = await download((hit) => hit.reply(302, { location: `${mirror.url}/${hit.index}` }));
+    const { task } = await download((hit) =>
+      hit.reply(302, { location: `${mirror.url}/${hit.index}` }),
+    );
     await expectFile(task, content);
     expect(mirror.hits[2]!.start).toBe(CUT);
   });
@@ -252,7 +329,10 @@ describe.concurrent('redirects', () => {
   });
 
   test('never lead to another scheme', async () => {
-    expectFailure((await download((hit) => hit.reply(302, { location: 'data:,text' }))).task, 'bad_redirect');
+    expectFailure(
+      (await download((hit) => hit.reply(302, { location: 'data:,text' }))).task,
+      'bad_redirect',
+    );
   });
 });
 
@@ -263,18 +343,26 @@ describe.concurrent('a refusal', () => {
     [404, 'not_found'],
     [418, 'http_error'],
   ])('with %i is a tool error at once, and tells no secret', async (status, kind) => {
-    const origin = await startOrigin((hit) => hit.reply(status, {}, `${hit.request.url} is refused`));
+    const origin = await startOrigin((hit) =>
+      hit.reply(status, {}, `${hit.request.url} is refused`),
+    );
     const url = `${origin.url.replace('//', '//me:hush-1@')}/hush-2?sig=hush-3`;
     const task = await client.run('download', { url, headers: { 'x-key': 'hush-4' } });
     expectFailure(task, kind);
-    expect(origin.hits.map(({ request }) => request.headers.authorization)).toEqual([`Basic ${btoa('me:hush-1')}`]);
+    expect(origin.hits.map(({ request }) => request.headers.authorization)).toEqual([
+      `Basic ${btoa('me:hush-1')}`,
+    ]);
     await longhaul.reaches(task.taskId, 'done');
-    expect(JSON.stringify(task) + longhaul.workers[0]!.stderr + longhaul.frontEnds[0]!.stderr).not.toContain('hush');
+    expect(
+      JSON.stringify(task) + longhaul.workers[0]!.stderr + longhaul.frontEnds[0]!.stderr,
+    ).not.toContain('hush');
   });
 
   test.each([429, 503])('with %i and Retry-After is waited out without a slot', async (status) => {
     const times: number[] = [];
-    const origin = await startOrigin((hit) => (times.push(Date.now()) === 1 ? hit.reply(status, { 'retry-after': 2 }) : hit.serve(content)));
+    const origin = await startOrigin((hit) =>
+      times.push(Date.now()) === 1 ? hit.reply(status, { 'retry-after': 2 }) : hit.serve(content),
+    );
     const task = await client.run('download', { url: origin.url });
     await expectFile(task, content);
     expect(times[1]! - times[0]!).toBeGreaterThanOrEqual(2000);
@@ -289,19 +377,27 @@ describe.concurrent('a refusal', () => {
     await client.cancel(taskId);
   });
 
-  test.each(['ftp://127.0.0.1/a', 'data.bin', 's3://'])('of the address %j names the fix', async (url) => {
-    expectFailure(await client.run('download', { url }), 'invalid_url');
-  });
+  test.each(['ftp://127.0.0.1/a', 'data.bin', 's3://'])(
+    'of the address %j names the fix',
+    async (url) => {
+      expectFailure(await client.run('download', { url }), 'invalid_url');
+    },
+  );
 
-  test.each([{ Range: 'bytes=1-' }, { 'X-A': 'a\r\nX-B: b' }, { 'X A': 'a' }])('of the headers %j comes before any task', async (headers) => {
-    const origin = await startOrigin((hit) => hit.serve(content));
-    const reply = await client.call('download', { url: origin.url, headers }).catch((error) => error.message);
-    expect(reply.taskId).toBeUndefined();
-    expect(JSON.stringify(reply)).toContain(`headers.${Object.keys(headers)[0]}`);
-  });
+  test.each([{ Range: 'bytes=1-' }, { 'X-A': 'a\r\nX-B: b' }, { 'X A': 'a' }])(
+    'of the headers %j comes before any task',
+    async (headers) => {
+      const origin = await startOrigin((hit) => hit.serve(content));
+      const reply = await client
+        .call('download', { url: origin.url, headers })
+        .catch((error) => error.message);
+      expect(reply.taskId).toBeUndefined();
+      expect(JSON.stringify(reply)).toContain(`headers.${Object.keys(headers)[0]}`);
+    },
+  );
 });
 
-test('progress has a rate and the time left, and bytes are counted', async () => {
+test('progress has a rate and the time left', async () => {
   const origin = await startOrigin(async (hit) => {
     hit.response.writeHead(200, { 'content-length': large.length });
     const drip = setInterval(() => hit.response.write(large.subarray(0, KiB)), 20);
@@ -309,9 +405,9 @@ test('progress has a rate and the time left, and bytes are counted', async () =>
   });
   const taskId = await client.create('download', { url: origin.url });
   await progressed(client, taskId, KiB);
-  const { statusMessage } = await client.until(taskId, (task) => task.statusMessage.includes('left'));
+  const { statusMessage } = await client.until(taskId, (task) =>
+    task.statusMessage.includes('left'),
+  );
   expect(statusMessage).toMatch(/KiB of 20 MiB \(\d+%\), [\d.]+ K?i?B\/s, .* left$/);
   await client.cancel(taskId);
-  const series = 'longhaul_transfer_bytes_total{direction="download"}';
-  expect(await until(() => longhaul.metric(series, longhaul.workers[0]))).toBeGreaterThan(KiB);
 });

@@ -10,19 +10,44 @@ const CASES = Number(process.env.TEST_DOWNLOADS ?? 60);
 /** Fewer than end a task that gets nowhere. */
 const KILLS = 3;
 
-const FAULTS = ['cut', 'cut', 'cut', 'stall', 'reset', 'busy', 'no ranges', 'shifted', 'short', 'change', 'resize', 'kill', 'none'] as const;
+const FAULTS = [
+  'cut',
+  'cut',
+  'cut',
+  'stall',
+  'reset',
+  'busy',
+  'no ranges',
+  'shifted',
+  'short',
+  'change',
+  'resize',
+  'kill',
+  'none',
+] as const;
 
 const scenario = fc.record({
-  size: fc.oneof({ weight: 7, arbitrary: fc.integer({ min: 0, max: 600 * KiB }) }, fc.integer({ min: 8 * MiB, max: 18 * MiB })),
+  size: fc.oneof(
+    { weight: 7, arbitrary: fc.integer({ min: 0, max: 600 * KiB }) },
+    fc.integer({ min: 8 * MiB, max: 18 * MiB }),
+  ),
   validator: fc.constantFrom('strong', 'strong', 'unheeded', 'weak', 'none'),
   hashed: fc.boolean(),
   connections: fc.integer({ min: 1, max: 4 }),
   // One for each request, in order; after them the origin behaves.
-  faults: fc.array(fc.record({ kind: fc.constantFrom(...FAULTS), share: fc.integer({ min: 0, max: 99 }) }), { minLength: 1, maxLength: 4 }),
+  faults: fc.array(
+    fc.record({ kind: fc.constantFrom(...FAULTS), share: fc.integer({ min: 0, max: 99 }) }),
+    { minLength: 1, maxLength: 4 },
+  ),
 });
 
 test('whatever the origin does, and though workers die, a download is exact or a clear error', async () => {
-  const env = { ...BUILT_IN, LONGHAUL_LOCK_DURATION: '2s', LONGHAUL_STALL_TIMEOUT: '1s', LONGHAUL_TRANSFER_RETRIES: '2' };
+  const env = {
+    ...BUILT_IN,
+    LONGHAUL_LOCK_DURATION: '2s',
+    LONGHAUL_STALL_TIMEOUT: '1s',
+    LONGHAUL_TRANSFER_RETRIES: '2',
+  };
   await using longhaul = await deploy({ env });
   const client = new Wire2026(longhaul.frontEnds[0]!.url);
   let kills = 0;
@@ -30,7 +55,9 @@ test('whatever the origin does, and though workers die, a download is exact or a
   const kill = () => {
     if (replacing || kills === KILLS) return;
     kills++;
-    replacing = Promise.all([longhaul.workers.at(-1)!.kill(), longhaul.addWorker()]).then(() => (replacing = undefined));
+    replacing = Promise.all([longhaul.workers.at(-1)!.kill(), longhaul.addWorker()]).then(
+      () => (replacing = undefined),
+    );
   };
 
   const outcomes = await Promise.all(
@@ -39,33 +66,55 @@ test('whatever the origin does, and though workers die, a download is exact or a
       const origin = await startOrigin(async (hit: Hit) => {
         const { kind, share } = plan.faults[hit.index] ?? { kind: 'none', share: 0 };
         const { headers, socket } = hit.request;
-        if (kind === 'change' || kind === 'resize') versions.push(bytes(plan.size + (kind === 'resize' ? share + 1 : 0), `${seed} ${hit.index}`));
+        if (kind === 'change' || kind === 'resize')
+          versions.push(
+            bytes(plan.size + (kind === 'resize' ? share + 1 : 0), `${seed} ${hit.index}`),
+          );
         const content = versions.at(-1)!;
         const some = Math.floor((Math.min(content.length - hit.start, 8 * MiB) * share) / 100);
         const how: Serving = { ranges: kind !== 'no ranges' };
-        if (plan.validator === 'weak' || plan.validator === 'none') how.etag = plan.validator === 'weak' && 'W/"same"';
+        if (plan.validator === 'weak' || plan.validator === 'none')
+          how.etag = plan.validator === 'weak' && 'W/"same"';
         if (plan.validator === 'unheeded') delete headers['if-range'];
 
         if (kind === 'reset') return socket.resetAndDestroy();
         if (kind === 'busy') return hit.reply(503, {}, 'busy');
-        if (kind === 'shifted' && headers.range) headers.range = `bytes=${Math.abs(hit.start + share - 50)}-`;
-        if (kind === 'short' && headers.range) headers.range = `bytes=${hit.start}-${hit.start + Math.max(some, 0)}`;
+        if (kind === 'shifted' && headers.range)
+          headers.range = `bytes=${Math.abs(hit.start + share - 50)}-`;
+        if (kind === 'short' && headers.range)
+          headers.range = `bytes=${hit.start}-${hit.start + Math.max(some, 0)}`;
         if (kind === 'cut') how.cutAfter = some;
         if (kind === 'stall' || kind === 'kill') how.holdAfter = some;
-        if (kind === 'kill') void until(() => hit.sent >= some || hit.response.destroyed).then(kill);
+        if (kind === 'kill')
+          void until(() => hit.sent >= some || hit.response.destroyed).then(kill);
         await hit.serve(content, how);
       });
       const wanted = plan.hashed ? sha256(versions[0]!) : undefined;
-      const task = await client.run('download', { url: origin.url, sha256: wanted, connections: plan.connections });
+      const task = await client.run('download', {
+        url: origin.url,
+        sha256: wanted,
+        connections: plan.connections,
+      });
 
       const { diagnostics, sha256: got } = task.result?.structuredContent ?? {};
       if (diagnostics) {
-        const excuses = ['connection_lost', 'stalled', 'server_error', ...(versions.length > 1 ? ['checksum_mismatch', 'source_changed'] : [])];
+        const excuses = [
+          'connection_lost',
+          'stalled',
+          'server_error',
+          ...(versions.length > 1 ? ['checksum_mismatch', 'source_changed'] : []),
+        ];
         expect(excuses, JSON.stringify({ plan, diagnostics })).toContain(diagnostics.kind);
         expectFailure(task, diagnostics.kind);
       } else {
-        expect(wanted ? [wanted] : versions.map((one) => sha256(one)), JSON.stringify({ plan, task })).toContain(got);
-        await expectFile(task, versions.find((one) => sha256(one) === got)!);
+        expect(
+          wanted ? [wanted] : versions.map((one) => sha256(one)),
+          JSON.stringify({ plan, task }),
+        ).toContain(got);
+        await expectFile(
+          task,
+          versions.find((one) => sha256(one) === got)!,
+        );
       }
       await longhaul.reaches(task.taskId, 'done');
       return !diagnostics;

@@ -34,7 +34,11 @@ export function progressed(client: Wire2026, taskId: string, bytes: number) {
 }
 
 /** Stores content through `create_upload`, and returns its id. */
-export async function stored(client: Wire2026, content: Buffer | string, name = 'stored.bin'): Promise<string> {
+export async function stored(
+  client: Wire2026,
+  content: Buffer | string,
+  name = 'stored.bin',
+): Promise<string> {
   const { file, url } = (await client.call('create_upload', { name })).structuredContent;
   expect((await fetch(url, { method: 'PUT', body: content as never })).status).toBe(201);
   return file;

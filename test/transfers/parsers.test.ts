@@ -9,8 +9,6 @@ import { parseContentRange, suggestedName, versionOf } from '../../workers/trans
 import { parseTarget } from '../../workers/transfer/target.js';
 import { transferTools } from '../../workers/transfers.js';
 
-
-
 // The guard is given a stub for a resolver and no socket: nothing here connects to anything.
 describe('the address guard', () => {
   const resolving = (addresses: string[], allowed: string[] = []) =>

@@ -1,5 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { appendFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { FileStore } from '@tus/file-store';
 import { Server } from '@tus/server';
@@ -23,7 +30,12 @@ let largeFile: string;
 
 beforeAll(async () => {
   mkdirSync(join(root, 'sub'), { recursive: true });
-  const env = { ...BUILT_IN, LONGHAUL_UPLOAD_ROOT: root, LONGHAUL_DATA_DIR: join(root, 'data'), LONGHAUL_TRANSFER_RETRIES: '1' };
+  const env = {
+    ...BUILT_IN,
+    LONGHAUL_UPLOAD_ROOT: root,
+    LONGHAUL_DATA_DIR: join(root, 'data'),
+    LONGHAUL_TRANSFER_RETRIES: '1',
+  };
   longhaul = await deploy({ env });
   client = new Wire2026(longhaul.frontEnds[0]!.url);
   [file, largeFile] = await Promise.all([stored(client, content, 'é.bin'), stored(client, large)]);
@@ -31,7 +43,11 @@ beforeAll(async () => {
 afterAll(() => longhaul.close());
 
 function expectSent(task: any, sent: Buffer | string, to: unknown) {
-  expect(task.result?.structuredContent ?? task).toEqual({ to, size: sent.length, sha256: sha256(sent) });
+  expect(task.result?.structuredContent ?? task).toEqual({
+    to,
+    size: sent.length,
+    sha256: sha256(sent),
+  });
 }
 
 /** Takes each body whole, then does as `answer` says. */
@@ -50,22 +66,41 @@ const drop = (hit: Hit) => hit.response.destroy();
 describe.concurrent('PUT', () => {
   test('sends a stored file with its length and headers, and leaves the query out of the result', async () => {
     const { url, bodies, hits } = await receiver();
-    const task = await client.run('upload', { file, to: `${url}/a?sig=b'c`, headers: { 'Content-Type': 'text/csv' } });
+    const task = await client.run('upload', {
+      file,
+      to: `${url}/a?sig=b'c`,
+      headers: { 'Content-Type': 'text/csv' },
+    });
     expectSent(task, content, `${url}/a`);
     expect(bodies).toEqual([sha256(content)]);
-    expect(hits[0]!.request).toMatchObject({ method: 'PUT', url: "/a?sig=b'c", headers: { 'content-type': 'text/csv', 'content-length': `${content.length}` } });
+    expect(hits[0]!.request).toMatchObject({
+      method: 'PUT',
+      url: "/a?sig=b'c",
+      headers: { 'content-type': 'text/csv', 'content-length': `${content.length}` },
+    });
   });
 
   test('sends an empty file', async () => {
     const { url } = await receiver();
-    expectSent(await client.run('upload', { file: await stored(client, ''), to: url }), '', `${url}/`);
+    expectSent(
+      await client.run('upload', { file: await stored(client, ''), to: url }),
+      '',
+      `${url}/`,
+    );
   });
 
   test("follows a 307 without the caller's headers", async () => {
     const other = await receiver();
     const { url } = await receiver((hit) => hit.reply(307, { location: other.url }));
-    expectSent(await client.run('upload', { file, to: url, headers: { 'x-key': 'mine' } }), content, `${url}/`);
-    expect([other.bodies, other.hits[0]!.request.headers['x-key']]).toEqual([[sha256(content)], undefined]);
+    expectSent(
+      await client.run('upload', { file, to: url, headers: { 'x-key': 'mine' } }),
+      content,
+      `${url}/`,
+    );
+    expect([other.bodies, other.hits[0]!.request.headers['x-key']]).toEqual([
+      [sha256(content)],
+      undefined,
+    ]);
   });
 
   test('cut after its last byte is sent again', async () => {
@@ -85,7 +120,10 @@ describe.concurrent('PUT', () => {
   });
 
   test('that is refused has failed, whether or not its body was read', async () => {
-    expectFailure(await client.run('upload', { file, to: (await receiver((hit) => hit.reply(403))).url }), 'forbidden');
+    expectFailure(
+      await client.run('upload', { file, to: (await receiver((hit) => hit.reply(403))).url }),
+      'forbidden',
+    );
     const early = await startOrigin((hit) => hit.response.writeHead(401).flushHeaders());
     expectFailure(await client.run('upload', { file: largeFile, to: early.url }), 'unauthorized');
   });
@@ -98,7 +136,9 @@ describe.concurrent('PUT', () => {
     expectFailure(await client.call('delete_file', { file: held }), 'in_use');
     await client.cancel(taskId);
     await longhaul.reaches(taskId, 'done');
-    expect((await client.call('delete_file', { file: held })).structuredContent).toEqual({ file: held });
+    expect((await client.call('delete_file', { file: held })).structuredContent).toEqual({
+      file: held,
+    });
   });
 });
 
@@ -106,7 +146,8 @@ describe.concurrent('a path', () => {
   test('under the root is sent, relative or absolute', async () => {
     writeFileSync(join(root, 'sub/..a b'), content);
     const { url } = await receiver();
-    for (const path of ['sub/..a b', join(root, 'sub/..a b')]) expectSent(await client.run('upload', { path, to: url }), content, `${url}/`);
+    for (const path of ['sub/..a b', join(root, 'sub/..a b')])
+      expectSent(await client.run('upload', { path, to: url }), content, `${url}/`);
   });
 
   test('is refused if it leads outside, through a link, to a FIFO or into the data directory', async () => {
@@ -118,8 +159,21 @@ describe.concurrent('a path', () => {
     const folder = `data/files/longhaul/${file}`;
     const blob = join(folder, readdirSync(join(root, folder))[0]!);
     const { url, hits } = await receiver();
-    const paths = ['../private', '../absent', join(outside, 'root-sibling'), 'link', 'linked/private', 'fifo', 'sub', 'a\0b', blob];
-    for (const task of await Promise.all(paths.map((path) => client.run('upload', { path, to: url })))) expectFailure(task, 'path_not_allowed');
+    const paths = [
+      '../private',
+      '../absent',
+      join(outside, 'root-sibling'),
+      'link',
+      'linked/private',
+      'fifo',
+      'sub',
+      'a\0b',
+      blob,
+    ];
+    for (const task of await Promise.all(
+      paths.map((path) => client.run('upload', { path, to: url })),
+    ))
+      expectFailure(task, 'path_not_allowed');
     expectFailure(await client.run('upload', { path: 'absent', to: url }), 'not_found');
     expect(hits).toEqual([]);
   });
@@ -146,13 +200,23 @@ describe.concurrent('tus', () => {
   /** The reference server, behind something that cuts or holds its first PATCH after 1 MiB. */
   async function tusServer(trouble?: 'cut' | 'hold') {
     const directory = temporaryDirectory();
-    const server = new Server({ path: '/files', datastore: new FileStore({ directory }), relativeLocation: true });
+    const server = new Server({
+      path: '/files',
+      datastore: new FileStore({ directory }),
+      relativeLocation: true,
+    });
     const inner = await startOrigin(({ request, response }) => server.handle(request, response));
-    const uploads = () => readdirSync(directory).filter((name) => !name.endsWith('.json')).map((name) => readFileSync(join(directory, name)));
+    const uploads = () =>
+      readdirSync(directory)
+        .filter((name) => !name.endsWith('.json'))
+        .map((name) => readFileSync(join(directory, name)));
     const outer = await startOrigin(async (hit) => {
       if (trouble && hit.index === 1) {
         let seen = 0;
-        hit.request.on('data', (chunk) => (seen += chunk.length) > MiB && hit.request.unpipe().pause());
+        hit.request.on(
+          'data',
+          (chunk) => (seen += chunk.length) > MiB && hit.request.unpipe().pause(),
+        );
         if (trouble === 'cut') void until(() => uploads()[0]!.length >= MiB).then(() => drop(hit));
       }
       await hit.relay(inner.url);
@@ -163,15 +227,25 @@ describe.concurrent('tus', () => {
   test.each([0, content.length])('sends %i bytes, and says where they are', async (size) => {
     const { to, uploads, hits } = await tusServer();
     const sent = content.subarray(0, size);
-    const task = await client.run('upload', { file: await stored(client, sent, 'é.bin'), to, protocol: 'tus' });
+    const task = await client.run('upload', {
+      file: await stored(client, sent, 'é.bin'),
+      to,
+      protocol: 'tus',
+    });
     expectSent(task, sent, expect.stringMatching(/\/files\/\w+$/));
     expect(uploads().map((one) => sha256(one))).toEqual([sha256(sent)]);
-    expect(hits[0]!.request.headers['upload-metadata']).toBe(`filename ${Buffer.from('é.bin').toString('base64')}`);
+    expect(hits[0]!.request.headers['upload-metadata']).toBe(
+      `filename ${Buffer.from('é.bin').toString('base64')}`,
+    );
   });
 
   test("continues from the server's offset after a cut", async () => {
     const { to, uploads, hits } = await tusServer('cut');
-    expectSent(await client.run('upload', { file: largeFile, to, protocol: 'tus' }), large, expect.any(String));
+    expectSent(
+      await client.run('upload', { file: largeFile, to, protocol: 'tus' }),
+      large,
+      expect.any(String),
+    );
     expect(uploads().map((one) => sha256(one))).toEqual([sha256(large)]);
     expect(Number(hits.at(-1)!.request.headers['upload-offset'])).toBeGreaterThanOrEqual(MiB);
   });
@@ -186,14 +260,26 @@ describe.concurrent('tus', () => {
   });
 
   test('to a server that does not speak it is a tool error', async () => {
-    expectFailure(await client.run('upload', { file, to: (await receiver()).url, protocol: 'tus' }), 'bad_reply');
+    expectFailure(
+      await client.run('upload', { file, to: (await receiver()).url, protocol: 'tus' }),
+      'bad_reply',
+    );
   });
 });
 
 test('with no root set, a path is refused; with no bucket allowed, S3 is', async () => {
   await longhaul.workers[0]!.kill('SIGTERM');
-  await longhaul.addWorker({ LONGHAUL_UPLOAD_ROOT: '', LONGHAUL_S3_ENDPOINT: (await receiver()).url });
-  const task = await client.run('upload', { path: join(root, 'changing'), to: (await receiver()).url });
+  await longhaul.addWorker({
+    LONGHAUL_UPLOAD_ROOT: '',
+    LONGHAUL_S3_ENDPOINT: (await receiver()).url,
+  });
+  const task = await client.run('upload', {
+    path: join(root, 'changing'),
+    to: (await receiver()).url,
+  });
   expect(expectFailure(task, 'path_not_allowed').message).toContain('--upload-root');
-  expect(expectFailure(await client.run('upload', { file, to: 's3://data/a' }), 'bucket_not_allowed').nextStep).toContain('--allow-buckets');
+  expect(
+    expectFailure(await client.run('upload', { file, to: 's3://data/a' }), 'bucket_not_allowed')
+      .nextStep,
+  ).toContain('--allow-buckets');
 });

@@ -131,13 +131,13 @@ export async function localPayload(handle: FileHandle, name: string): Promise<Pa
   }
 
   async function sha256(signal: AbortSignal, hashed?: (bytes: number) => void): Promise<string> {
- const hash = createHash('sha256');
- let done = 0;
+    const hash = createHash('sha256');
+    let done = 0;
     for await (const block of read({ start: 0, end: size })) {
       signal.throwIfAborted();
       hash.update(block);
- done += block.length;
- hashed?.(done);
+      done += block.length;
+      hashed?.(done);
     }
     return hash.digest('hex');
   }

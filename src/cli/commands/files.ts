@@ -1,0 +1,51 @@
+import type { Command } from 'commander';
+import { formatSize } from '../../task/quantity.js';
+import { addClientFlags, Client, type ClientFlags } from '../client/client.js';
+import { printJson, printTable } from '../client/output.js';
+import { type Listed, ownFiles } from './files-list.js';
+
+export function addFilesCommand(program: Command): void {
+  const files = program.command('files').description('put, get, list and delete stored files');
+  const command = (usage: string, description: string): Command =>
+    addClientFlags(files.command(usage)).description(description);
+
+  command('put <path>', 'store a file; run it again to continue after a cut')
+    .option('--name <name>', 'what to call it (default: its own name)')
+    .action(async (path: string, flags: ClientFlags & { name?: string }) => {
+      const { putFile } = await import('./files-put.js');
+      print(await putFile(path, flags), flags);
+    });
+  command('get <file> [path]', 'fetch a file by its id or link; run it again to continue')
+    .option('--force', 'replace a file that is there')
+    .action(
+      async (file: string, path: string | undefined, flags: ClientFlags & { force?: boolean }) => {
+        const { getFile } = await import('./files-get.js');
+        print(await getFile(new Client(flags), file.trim(), path, flags.force), flags);
+      },
+    );
+  command('list', 'list your files, newest first').action(list);
+  command('delete <file>', 'delete a file').action(async (file: string, flags: ClientFlags) => {
+    const deleted = await new Client(flags).callQuick('delete_file', { file });
+    if (flags.json) printJson(deleted);
+    else console.log('Deleted.');
+  });
+}
+
+async function list(flags: ClientFlags): Promise<void> {
+  const files: Listed[] = [];
+  for await (const file of ownFiles(new Client(flags))) files.push(file);
+  if (flags.json) return printJson({ files });
+  if (files.length === 0) return console.error('No files.');
+  const rows = files.map(({ file, size, expiresAt, name }) => [
+    file,
+    formatSize(size),
+    expiresAt,
+    name,
+  ]);
+  printTable([['FILE', 'SIZE', 'EXPIRES', 'NAME'], ...rows]);
+}
+
+function print(result: object, { json }: ClientFlags): void {
+  if (json) printJson(result);
+  else printTable(Object.entries(result).map(([name, value]) => [name, String(value)]));
+}
