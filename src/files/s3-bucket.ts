@@ -23,13 +23,13 @@ const SEND_TRIES = 3;
 const MAX_SIGNATURE_LIFETIME = 7 * 86_400_000;
 
 /** The few S3 calls that Longhaul makes. Credentials and region are the AWS SDK's to find. */
-export class Bucket {
+export class S3Bucket {
   private constructor(
     private readonly client: s3.S3Client,
     readonly name: string,
   ) {}
 
-  static async open(name: string, connection: S3Connection): Promise<Bucket> {
+  static async open(name: string, connection: S3Connection): Promise<S3Bucket> {
     const { s3Endpoint: endpoint, stallTimeout } = connection;
     const region = await new s3.S3Client().config.region().catch(() => 'us-east-1');
     const host = new URL(endpoint ?? `https://${name}.s3.${region}.amazonaws.com`);
@@ -52,7 +52,7 @@ export class Bucket {
         httpsAgent: proxy ? new TunnelAgent(proxy, stallTimeout) : agent,
       },
     });
-    return new Bucket(client, name);
+    return new S3Bucket(client, name);
   }
 
   async head(

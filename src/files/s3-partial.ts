@@ -3,7 +3,7 @@ import { digest, newId } from '../task/id.js';
 import type { ByteRange } from '../tool/files.js';
 import type { PartialFile, Terms } from './byte-store.js';
 import { gapsIn, prefixOf, type Ranges, unionOf, withRange } from './ranges.js';
-import type { Bucket, Multipart } from './s3-bucket.js';
+import type { S3Bucket, Multipart } from './s3-bucket.js';
 import { type Part, PARTS_AT_ONCE, partSizeFor, rangeOfPart } from './s3-parts.js';
 import { Spool } from './s3-spool.js';
 
@@ -14,7 +14,7 @@ export const MARKER = '.upload';
 const MAX_HASH_BACKLOG = 1024 ** 3;
 
 export interface Place {
-  bucket: Bucket;
+  bucket: S3Bucket;
   prefix: string;
   spool: string;
 }

@@ -6,7 +6,7 @@ import type { ByteRange } from '../tool/files.js';
 import { attachment } from './attachment.js';
 import type { BlobAddress, ByteStore, PartialFile, Terms } from './byte-store.js';
 import { DiskStore } from './disk-store.js';
-import { Bucket, type S3Connection } from './s3-bucket.js';
+import { S3Bucket, type S3Connection } from './s3-bucket.js';
 import { isPassing, statusOf } from './s3-errors.js';
 import { MARKER, objectsOf, type Place, S3Partial, type S3State } from './s3-partial.js';
 
@@ -22,14 +22,14 @@ export interface S3StoreOptions {
 /** Keeps each file's objects under `<prefix><file id>/`. */
 export class S3Store implements ByteStore {
   private constructor(
-    private readonly bucket: Bucket,
+    private readonly bucket: S3Bucket,
     private readonly spool: DiskStore,
     private readonly options: S3StoreOptions,
   ) {}
 
   static async open(options: S3StoreOptions): Promise<S3Store> {
     const spool = await DiskStore.open(options.spool, '--data-dir');
-    const bucket = await Bucket.open(options.bucket, options.connection);
+    const bucket = await S3Bucket.open(options.bucket, options.connection);
     try {
       await bucket.list(`${options.prefix}-`).next();
     } catch (cause) {

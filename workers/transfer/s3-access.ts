@@ -4,7 +4,7 @@ import {
   parseS3Address,
   type S3Address,
 } from '../../src/files/s3-address.js';
-import type { Bucket } from '../../src/files/s3-bucket.js';
+import type { S3Bucket } from '../../src/files/s3-bucket.js';
 import { isPassing, statusOf } from '../../src/files/s3-errors.js';
 import type { TransferSettings } from '../../src/files/transfer-settings.js';
 import type { ToolError } from '../../src/index.js';
@@ -48,7 +48,7 @@ export function allowedAddress(
 export async function openAllowed(
   url: string,
   settings: TransferSettings,
-): Promise<{ bucket: Bucket; key: string }> {
+): Promise<{ bucket: S3Bucket; key: string }> {
   const { bucket, key } = allowedAddress(url, settings);
   if (key === '' || key.endsWith('/')) {
     throw failure(
@@ -58,7 +58,7 @@ export async function openAllowed(
     );
   }
   const s3 = await import('../../src/files/s3-bucket.js');
-  return { bucket: await s3.Bucket.open(bucket, settings), key };
+  return { bucket: await s3.S3Bucket.open(bucket, settings), key };
 }
 
 export function s3Refusal(why: string, bucket: string): ToolError {

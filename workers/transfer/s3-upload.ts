@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import type { Bucket } from '../../src/files/s3-bucket.js';
+import type { S3Bucket } from '../../src/files/s3-bucket.js';
 import { statusOf } from '../../src/files/s3-errors.js';
 import { type Part, PARTS_AT_ONCE, partSizeFor, rangeOfPart } from '../../src/files/s3-parts.js';
 import { ToolError } from '../../src/index.js';
@@ -25,7 +25,7 @@ const STAMP = 'longhaul-upload';
 
 /** S3 itself is the record of which parts have arrived; the checkpoint only names the upload. */
 export async function uploadToS3(
-  bucket: Bucket,
+  bucket: S3Bucket,
   key: string,
   sending: Sending<State>,
 ): Promise<void> {
@@ -78,7 +78,7 @@ export async function uploadToS3(
 }
 
 async function sendParts(
-  bucket: Bucket,
+  bucket: S3Bucket,
   upload: State,
   listed: Map<number, Part>,
   sending: Sending<State>,

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import * as s3 from '@aws-sdk/client-s3';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { Bucket } from '../../../src/files/s3-bucket.js';
+import { S3Bucket } from '../../../src/files/s3-bucket.js';
 import { deploy, type Deployment } from '../../support/deployment.js';
 import { bytes, type Hit, MiB, type Origin, sha256, startOrigin } from '../../support/origin.js';
 import { startMinio } from '../../support/origin-servers.js';
@@ -143,7 +143,7 @@ test('a file that would need over 10,000 parts gets and keeps a larger size; can
 });
 
 test('every page of over 1,000 parts is listed', async () => {
-  const bucket = await Bucket.open('data', { s3Endpoint: minio.url, stallTimeout: 60_000 });
+  const bucket = await S3Bucket.open('data', { s3Endpoint: minio.url, stallTimeout: 60_000 });
   const upload = await bucket.beginMultipart('many');
   const body = {
     size: 1,
