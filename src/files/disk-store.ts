@@ -21,7 +21,7 @@ export class DiskStore implements ByteStore {
       await mkdir(directory, { recursive: true, mode: 0o700 });
       await access(directory, constants.R_OK | constants.W_OK);
     } catch (cause) {
-      const why = String(codeOf(cause) ?? messageOf(cause));
+      const why = messageOf(codeOf(cause) ?? cause);
       throw new SetupError(
         `Files cannot be kept in ${directory} (${why}). Set ${flag} to a directory that this user can write to.`,
         { cause },

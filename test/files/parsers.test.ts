@@ -5,7 +5,7 @@ import { safeName } from '../../src/files/file-name.js';
 import { parseHostPattern } from '../../src/files/host-pattern.js';
 import { Links } from '../../src/files/links.js';
 import { writeBehind, writeFully } from '../../src/files/local-file.js';
-import { bytesIn, gapsIn, prefixOf, unionOf } from '../../src/files/ranges.js';
+import { bytesIn, gapsIn, prefixOf, type Ranges, unionOf } from '../../src/files/ranges.js';
 import { isUnder, parseS3Address } from '../../src/files/s3-address.js';
 import { partSizeFor } from '../../src/files/s3-parts.js';
 import { parseRange } from '../../src/http/file-serving.js';
@@ -77,14 +77,14 @@ test('ranges agree with a set of offsets', () => {
   const range = fc
     .tuple(fc.nat(40), fc.nat(8))
     .map(([start, length]) => ({ start, end: start + length }));
-  const offsets = (ranges) =>
+  const offsets = (ranges: Ranges) =>
     ranges.flatMap(({ start, end }) => Array.from({ length: end - start }, (_, i) => start + i));
   fc.assert(
     fc.property(fc.array(range), range, (added, whole) => {
       const held = new Set<number>(offsets(added));
       const union = unionOf(added);
       expect(offsets(union)).toEqual([...held].toSorted((a, b) => a - b));
-      expect(union.every((one, i) => i === 0 || union[i - 1].end < one.start)).toBe(true);
+      expect(union.every((one, i) => i === 0 || union[i - 1]!.end < one.start)).toBe(true);
       expect(bytesIn(union)).toBe(held.size);
       expect(prefixOf(union)).toBe(offsets([{ start: 0, end: 50 }]).find((at) => !held.has(at)));
       expect(offsets(gapsIn(union, whole))).toEqual(offsets([whole]).filter((at) => !held.has(at)));
@@ -154,7 +154,8 @@ describe('a host pattern', () => {
 });
 
 describe('an S3 address', () => {
-  const under = (address, prefix) => isUnder(parseS3Address(address), parseS3Address(prefix));
+  const under = (address: string, prefix: string) =>
+    isUnder(parseS3Address(address), parseS3Address(prefix));
 
   test('is under a prefix only by whole parts of its key', () => {
     expect(under('s3://data/logs/a b+c', 's3://data/logs')).toBe(true);
@@ -227,7 +228,7 @@ describe('writing', () => {
   test('a write that comes back short is continued, and one of nothing means a full disk', async () => {
     const [content, disk] = [bytes(1000), Buffer.alloc(1010)];
     const taking = (most: number): any => ({
-      write: async (from, offset, length, at) => ({
+      write: async (from: Buffer, offset: number, length: number, at: number) => ({
         bytesWritten: from.copy(disk, at, offset, offset + Math.min(length, most)),
       }),
     });

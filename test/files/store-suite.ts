@@ -51,11 +51,19 @@ export function describeStore(kind: StoreKind) {
   afterAll(() => stage.longhaul.close());
 
   describe('at rest', () => {
-    describe.concurrent('bytes', () => describeBytes(stage));
-    describe.concurrent('files', () => describeFiles(stage));
-    describe.concurrent('incoming uploads', () => describeIncoming(stage));
+    describe.concurrent('bytes', () => {
+      describeBytes(stage);
+    });
+    describe.concurrent('files', () => {
+      describeFiles(stage);
+    });
+    describe.concurrent('incoming uploads', () => {
+      describeIncoming(stage);
+    });
   });
-  describe('crashes', () => describeCrashes(stage));
+  describe('crashes', () => {
+    describeCrashes(stage);
+  });
 
   test('once every file is deleted, nothing is left in the store or in Redis', async () => {
     const { longhaul, client } = stage;

@@ -13,7 +13,9 @@ export function atReplica(stage: Stage, url: string, index: number): string {
 }
 
 export async function listed({ client }: Stage, file: string) {
-  return (await client.call('list_files')).structuredContent.files.find((one) => one.file === file);
+  return (await client.call('list_files')).structuredContent.files.find(
+    (one: any) => one.file === file,
+  );
 }
 
 export function describeFiles(stage: Stage) {
@@ -30,7 +32,7 @@ export function describeFiles(stage: Stage) {
       'x-content-type-options': 'nosniff',
       etag: `"${sha256(page)}"`,
     });
-    const part = async (headers) => {
+    const part = async (headers: Record<string, string>) => {
       const ranged = await fetch(url, { headers });
       return [ranged.status, ranged.headers.get('content-range'), await ranged.text()];
     };

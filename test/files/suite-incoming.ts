@@ -92,7 +92,10 @@ export function describeIncoming(stage: Stage) {
     const elsewhere = atReplica(stage, url, 1);
     expect(await until(() => offsetOf(elsewhere))).toBeGreaterThan(8 * MiB);
     const sent: number[] = [];
-    await byTus(content, { uploadUrl: elsewhere, onChunkComplete: (size) => sent.push(size) });
+    await byTus(content, {
+      uploadUrl: elsewhere,
+      onChunkComplete: (size: number) => sent.push(size),
+    });
     expect(sent).toHaveLength(1);
     await expectStored(file, content);
   });
@@ -113,9 +116,10 @@ export function describeIncoming(stage: Stage) {
       await later.write(bodies.later.subarray(0, MiB));
       await until(async () => (await writer()) !== before);
 
-      const statuses = {};
-      for (const name of first === 'earlier' ? ['earlier', 'later'] : ['later', 'earlier']) {
-        const { request, status } = { earlier, later }[name]!;
+      const statuses: Record<string, unknown> = {};
+      const order: (keyof typeof bodies)[] = ['earlier', 'later'];
+      for (const name of first === 'earlier' ? order : order.toReversed()) {
+        const { request, status } = { earlier, later }[name];
         request.end(bodies[name].subarray(MiB));
         statuses[name] = await status;
       }

@@ -15,16 +15,7 @@ beforeAll(async () => {
   });
   client = new Wire2026(longhaul.frontEnds[0]!.url);
 });
-afterAll(async () => {
-  await expectSettled(longhaul, []);
-  // Whatever failed above has left nothing: there is one blob for each listed file, and no other.
-  const { files } = (await client.call('list_files')).structuredContent;
-  const blobs = onDisk(longhaul).filter((path) => path.includes('/'));
-  expect(blobs.map((path) => path.slice(0, 32)).toSorted()).toEqual(
-    files.map(({ file }) => file).toSorted(),
-  );
-  await longhaul.close();
-});
+afterAll(() => longhaul.close());
 
 const content = bytes(300 * KiB);
 const other = bytes(300 * KiB, 'other');
@@ -410,4 +401,13 @@ test('progress has a rate and the time left', async () => {
   );
   expect(statusMessage).toMatch(/KiB of 20 MiB \(\d+%\), [\d.]+ K?i?B\/s, .* left$/);
   await client.cancel(taskId);
+});
+
+test('the downloads that failed have left nothing: there is one blob for each file', async () => {
+  await expectSettled(longhaul, []);
+  const { files } = (await client.call('list_files')).structuredContent;
+  const blobs = onDisk(longhaul).filter((path) => path.includes('/'));
+  expect(blobs.map((path) => path.slice(0, 32)).toSorted()).toEqual(
+    files.map(({ file }: any) => file).toSorted(),
+  );
 });

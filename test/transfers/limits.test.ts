@@ -170,7 +170,7 @@ test('a full disk is a clear error, and the partial file is removed', async () =
 
 test("in a program's own worker, the bytes that cross the network are published", async () => {
   await Promise.all(longhaul.workers.map((worker) => worker.kill('SIGTERM')));
-  const counted = { download: 0, upload: 0 };
+  const counted: any = { download: 0, upload: 0 };
   subscribe(
     'longhaul:transfer',
     ({ direction, bytes: count }: any) => (counted[direction] += count),

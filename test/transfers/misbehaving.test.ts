@@ -97,25 +97,18 @@ test('whatever the origin does, and though workers die, a download is exact or a
       });
 
       const { diagnostics, sha256: got } = task.result?.structuredContent ?? {};
-      if (diagnostics) {
-        const excuses = [
-          'connection_lost',
-          'stalled',
-          'server_error',
-          ...(versions.length > 1 ? ['checksum_mismatch', 'source_changed'] : []),
-        ];
-        expect(excuses, JSON.stringify({ plan, diagnostics })).toContain(diagnostics.kind);
-        expectFailure(task, diagnostics.kind);
-      } else {
-        expect(
-          wanted ? [wanted] : versions.map((one) => sha256(one)),
-          JSON.stringify({ plan, task }),
-        ).toContain(got);
+      const files = wanted ? [wanted] : versions.map((one) => sha256(one));
+      const errors = ['connection_lost', 'stalled', 'server_error'];
+      if (versions.length > 1) errors.push('checksum_mismatch', 'source_changed');
+      expect([...files, ...errors], JSON.stringify({ plan, task })).toContain(
+        diagnostics?.kind ?? got,
+      );
+      if (diagnostics) expectFailure(task, diagnostics.kind);
+      else
         await expectFile(
           task,
           versions.find((one) => sha256(one) === got)!,
         );
-      }
       await longhaul.reaches(task.taskId, 'done');
       return !diagnostics;
     }),

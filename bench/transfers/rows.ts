@@ -1,0 +1,173 @@
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { PARTS_AT_ONCE, partSizeFor } from '../../src/files/s3-parts.js';
+import { MiB } from '../../test/support/origin.js';
+import { AWS_ENV } from '../../test/support/origin-servers.js';
+import { program } from '../../test/support/programs.js';
+import { until } from '../../test/support/until.js';
+import { compare, type Cost, costOfPrograms, peakMemory, run } from './measure.js';
+import type { Stage } from './stage.js';
+
+const GiB = 1024 * MiB;
+const inMiB = (bytes: number): string => `${Math.round(bytes / MiB)} MiB`;
+
+type Row = (stage: Stage, rounds: number) => Promise<void>;
+
+async function saving(stage: Stage, work: (path: string) => Promise<unknown>): Promise<Cost> {
+  const path = join(stage.directory, 'saved');
+  const cost = await costOfPrograms(() => work(path));
+  rmSync(path);
+  return cost;
+}
+
+const download: Row = async (stage, rounds) => {
+  console.log('1 GiB download, hashed and synced to disk (target: 1.0×)');
+  const source = await stage.source(GiB);
+  const url = `${stage.nginx}/${source.name}`;
+  await compare(rounds, () => stage.transfer('download', { url }, source), {
+    'curl, openssl, sync': () =>
+      saving(stage, async (path) => {
+        await run(program('curl'), ['-fsS', '-o', path, url]);
+        await run(program('openssl'), ['dgst', '-sha256', path]);
+        await run('sync', [path]);
+      }),
+  });
+};
+
+const throttled: Row = async (stage, rounds) => {
+  console.log('256 MiB at 10 MiB/s a connection, with 8 connections (target: 1.0×)');
+  const source = await stage.source(256 * MiB);
+  const url = `${stage.nginx}/slow/${source.name}`;
+  await compare(rounds, () => stage.transfer('download', { url, connections: 8 }, source), {
+    'aria2c -x8 -s8': () =>
+      saving(stage, () =>
+        run(program('aria2c'), [
+          '--no-conf',
+          '-q',
+          '-x8',
+          '-s8',
+          '-d',
+          stage.directory,
+          '-o',
+          'saved',
+          url,
+        ]),
+      ),
+  });
+};
+
+const upload: Row = async (stage, rounds) => {
+  console.log('1 GiB upload to MinIO, with the same parts and concurrency (target: 1.0×)');
+  const source = await stage.source(GiB);
+  const rclone =
+    (...flags: string[]) =>
+    (): Promise<Cost> =>
+      costOfPrograms(() =>
+        run(program('rclone'), [
+          'copyto',
+          source.path,
+          ':s3:bench/rclone',
+          '--config=',
+          '--no-check-dest',
+          '--s3-no-check-bucket',
+          '--s3-provider=Minio',
+          `--s3-endpoint=${stage.minio}`,
+          `--s3-access-key-id=${AWS_ENV.AWS_ACCESS_KEY_ID}`,
+          `--s3-secret-access-key=${AWS_ENV.AWS_SECRET_ACCESS_KEY}`,
+          `--s3-chunk-size=${partSizeFor(GiB)}B`,
+          `--s3-upload-concurrency=${PARTS_AT_ONCE}`,
+          `--multi-thread-streams=${PARTS_AT_ONCE}`,
+          ...flags,
+        ]),
+      );
+  await compare(
+    rounds,
+    () => stage.transfer('upload', { path: source.name, to: 's3://bench/longhaul' }, source),
+    {
+      rclone: rclone(),
+      // It then makes no hash of the whole file, which Longhaul still does.
+      'rclone --s3-disable-checksum': rclone('--s3-disable-checksum'),
+    },
+  );
+};
+
+const resume: Row = async (stage, rounds) => {
+  console.log(
+    'Bytes fetched again after kill -9, half-way through 1 GiB (target: 64 MiB a connection)',
+  );
+  const source = await stage.source(GiB);
+  const log = join(stage.directory, 'access.log');
+  const brisk = { LONGHAUL_LOCK_DURATION: '3s' };
+  await stage.replaceWorker('SIGTERM', brisk);
+  for (const connections of [1, 4]) {
+    const again: number[] = [];
+    for (let round = 0; round < rounds; round++) {
+      writeFileSync(log, '');
+      const taskId = await stage.client.create('download', {
+        url: `${stage.nginx}/${source.name}`,
+        connections,
+      });
+      await until(async () => (await stage.longhaul.record(taskId)).progress.done >= GiB / 2);
+      await stage.replaceWorker('SIGKILL', brisk);
+      const { file } = await stage.result(taskId, source);
+      if ((await stage.longhaul.record(taskId)).attempt < 2)
+        throw new Error('The kill came too late.');
+      await stage.client.call('delete_file', { file });
+      const sent = readFileSync(log, 'utf8')
+        .split('\n')
+        .reduce((sum, line) => sum + Number(line), 0);
+      again.push((sent - GiB) / connections);
+    }
+    console.log(
+      `  ${connections} at once: at most ${inMiB(Math.max(...again))} a connection in ${rounds} rounds`,
+    );
+  }
+  await stage.replaceWorker('SIGTERM');
+};
+
+/** Each in a fresh worker. */
+function memory(
+  title: string,
+  cases: [what: string, size: number, count: number, kind: 'download' | 'to S3' | 'upload'][],
+): Row {
+  return async (stage) => {
+    console.log(title);
+    for (const [what, size, count, kind] of cases) {
+      const source = await stage.source(size);
+      await stage.replaceWorker(
+        'SIGTERM',
+        kind === 'to S3' ? { LONGHAUL_STORE: 's3://store' } : {},
+      );
+      const idle = peakMemory(stage.worker.pid);
+      const one = (index: number): Promise<Cost> =>
+        kind === 'upload'
+          ? stage.transfer('upload', { path: source.name, to: `s3://bench/${index}` }, source)
+          : stage.transfer('download', { url: `${stage.nginx}/${source.name}` }, source);
+      await Promise.all(Array.from({ length: count }, (_none, index) => one(index)));
+      console.log(
+        `  ${what.padEnd(44)} ${inMiB(peakMemory(stage.worker.pid))} (${inMiB(idle)} before it)`,
+      );
+    }
+    await stage.replaceWorker('SIGTERM');
+  };
+}
+
+export const ROWS: Record<string, Row> = {
+  download,
+  throttled,
+  upload,
+  resume,
+  memory: memory("A worker's peak memory with one transfer (target: 200 MiB)", [
+    ['1 GiB download', GiB, 1, 'download'],
+    ['1 GiB download into the S3 store', GiB, 1, 'to S3'],
+    ['1 GiB upload to S3', GiB, 1, 'upload'],
+  ]),
+  large: memory("A worker's peak memory with a larger file (target: 200 MiB)", [
+    ['10 GiB download', 10 * GiB, 1, 'download'],
+  ]),
+  eight: memory("A worker's peak memory with eight transfers at once (target: 400 MiB)", [
+    ['256 MiB downloads', 256 * MiB, 8, 'download'],
+    ['256 MiB downloads into the S3 store', 256 * MiB, 8, 'to S3'],
+    ['256 MiB uploads to S3', 256 * MiB, 8, 'upload'],
+  ]),
+};

@@ -1,0 +1,101 @@
+import { createHash } from 'node:crypto';
+import { open } from 'node:fs/promises';
+import { join } from 'node:path';
+import { deploy, type Deployment, type Worker } from '../../test/support/deployment.js';
+import { bytes, MiB } from '../../test/support/origin.js';
+import { startMinio, startNginx } from '../../test/support/origin-servers.js';
+import { type Env, temporaryDirectory } from '../../test/support/process.js';
+import { Wire2025 } from '../../test/support/wire.js';
+import { type Cost, costIn } from './measure.js';
+
+export interface Source {
+  name: string;
+  path: string;
+  size: number;
+  sha256: string;
+}
+
+/** nginx, MinIO, and a deployment of one front end and one worker, all on this machine. */
+export class Stage {
+  readonly #sources = new Map<number, Source>();
+
+  private constructor(
+    readonly directory: string,
+    readonly nginx: string,
+    readonly minio: string,
+    readonly longhaul: Deployment,
+    readonly client: Wire2025,
+  ) {}
+
+  static async start(): Promise<Stage> {
+    const directory = temporaryDirectory();
+    const [nginx, minio] = await Promise.all([
+      startNginx(directory),
+      startMinio(directory, ['bench', 'store']),
+    ]);
+    const longhaul = await deploy({
+      env: {
+        LONGHAUL_TOOLS: '',
+        LONGHAUL_S3_ENDPOINT: minio.url,
+        LONGHAUL_ALLOW_BUCKETS: 's3://bench',
+        LONGHAUL_UPLOAD_ROOT: join(directory, 'www'),
+      },
+    });
+    return new Stage(
+      directory,
+      nginx.url,
+      minio.url,
+      longhaul,
+      await Wire2025.connect(longhaul.frontEnds[0]!.url),
+    );
+  }
+
+  get worker(): Worker {
+    return this.longhaul.workers.at(-1)!;
+  }
+
+  async replaceWorker(signal: NodeJS.Signals, env: Env = {}): Promise<void> {
+    await this.worker.kill(signal);
+    await this.longhaul.addWorker(env);
+  }
+
+  /** A file that nginx serves. Past its first GiB it is a hole, to spare the disk. */
+  async source(size: number): Promise<Source> {
+    const known = this.#sources.get(size);
+    if (known) return known;
+    const [name, hash, zeros] = [`${size}.bin`, createHash('sha256'), Buffer.alloc(16 * MiB)];
+    const path = join(this.directory, 'www', name);
+    const file = await open(path, 'w');
+    for (let at = 0; at < size; at += zeros.length) {
+      const block = at < 1024 * MiB ? bytes(zeros.length, at) : zeros;
+      hash.update(block);
+      if (block !== zeros) await file.write(block);
+    }
+    await file.truncate(size);
+    await file.sync();
+    await file.close();
+    this.#sources.set(size, { name, path, size, sha256: hash.digest('hex') });
+    return this.#sources.get(size)!;
+  }
+
+  /** Waits for the task's result, which must have the source's hash. */
+  async result(taskId: string, source: Source): Promise<{ file?: string }> {
+    const result = await this.client.request('tasks/result', { taskId });
+    if (result.structuredContent?.sha256 === source.sha256) return result.structuredContent;
+    throw new Error(`The transfer went wrong: ${JSON.stringify(result)}`);
+  }
+
+  /** From the tool call to its result. The CPU time is the worker's, the front end's and Redis's. */
+  async transfer(tool: string, args: object, source: Source): Promise<Cost> {
+    const pids = [this.worker, this.longhaul.frontEnds[0]!, this.longhaul.redis.process].map(
+      ({ pid }) => pid,
+    );
+    let file: string | undefined;
+    const cost = await costIn(
+      pids,
+      async () => ({ file } = await this.result(await this.client.create(tool, args), source)),
+    );
+    if (file) await this.client.call('delete_file', { file });
+    return cost;
+  }
+}
