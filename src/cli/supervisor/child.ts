@@ -30,6 +30,10 @@ export class Child {
     private readonly recipe: Recipe,
   ) {}
 
+  get pid(): number | undefined {
+    return this.#process?.pid;
+  }
+
   async start(): Promise<Addresses> {
     const process = this.recipe.spawn(this.#addresses);
     this.#process = process;

@@ -45,7 +45,7 @@ export class Supervisor {
       if (settings.redisUrl) return asVariables.REDIS_URL!;
       const { url, child } = await privateRedis(settings.dataDir, log);
       await this.#start('redis', child);
-      log.info({ url }, 'Private Redis ready');
+      log.info({ url, redisPid: child.pid }, 'Private Redis ready');
       return url;
     })();
     return this.#redisUrl;

@@ -1,0 +1,115 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { deploy, type Deployment } from '../support/deployment.js';
+import { freePort } from '../support/ports.js';
+import { longhaul as launch, runCli } from '../support/process.js';
+import { until } from '../support/until.js';
+import { Wire2026 } from '../support/wire.js';
+
+let longhaul: Deployment;
+let client: Wire2026;
+let env: Record<string, string>;
+beforeAll(async () => {
+  longhaul = await deploy({
+    env: { LONGHAUL_TOKENS: 'ada:ada-token', LONGHAUL_CONCURRENCY: '32' },
+  });
+  client = new Wire2026(longhaul.url, { token: 'ada-token' });
+  env = { LONGHAUL_URL: longhaul.frontEnds[0]!.url, LONGHAUL_TOKEN: 'ada-token' };
+});
+afterAll(() => longhaul.close());
+
+const script = (...steps: object[]) => `steps=${JSON.stringify(steps)}`;
+const run = (args: string[], input?: string) => runCli(args, { env, input });
+const taskOf = (cli: { stderr: string }) => until(() => /Task (\w{32})/.exec(cli.stderr)?.[1]);
+
+describe.concurrent('longhaul call', () => {
+  test('prints the result, as a table or as JSON, and keeps text as text', async () => {
+    expect(await run(['call', 'echo', 'text=007=\u001b[2J'])).toMatchObject({
+      code: 0,
+      stdout: 'text  007=\\u001b[2J\n',
+    });
+    const { stdout } = await run(['call', 'echo', 'text=hi', '--json']);
+    expect(JSON.parse(stdout).structuredContent).toEqual({ text: 'hi' });
+  });
+
+  test.each([
+    [['call', 'once', script({ toolError: 'No such month.' })], 'No such month.'],
+    [['call', 'once', script({ throw: 'x' })], "in the worker's log"],
+    [['call', 'ecko'], 'Did you mean "echo"?'],
+    [['call', 'echo', 'txet=a'], 'Did you mean "text"?'],
+    [['call', 'echo', '--token', 'wrong'], 'needs a valid token'],
+  ])('%j fails, and says why', async (args, why) => {
+    expect(await run(args)).toMatchObject({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringContaining(why),
+    });
+  });
+
+  test('shows a progress bar, and Ctrl-C cancels the task', async () => {
+    const cli = launch(['call', 'once', script({ progress: [1, 2] }, { gate: 'never' })], { env });
+    await until(() => cli.stderr.includes('[############------------] 1 of 2 (50%)'));
+    expect(await cli.kill('SIGINT')).toBe(130);
+    expect(await longhaul.effect(await taskOf(cli), 'aborted')).toMatchObject({
+      kind: 'cancelled',
+    });
+  });
+
+  test('prompts for questions, before the task and during it', async () => {
+    expect((await run(['call', 'prepared'], 'one\r\n/decline\r\n')).stdout).toBe(
+      'prepared  ["one","decline"]\n',
+    );
+    const asked = await run(['call', 'resumable', script({ ask: 'name' })], 'Ada\n');
+    expect([asked.stderr, asked.stdout]).toEqual([
+      expect.stringContaining('What is name?'),
+      expect.stringContaining('"Ada"'),
+    ]);
+  });
+
+  test("keeps following through a front end's restart", async () => {
+    const LONGHAUL_PORT = String(await freePort());
+    const first = await longhaul.addFrontEnd({ LONGHAUL_PORT });
+    longhaul.frontEnds.pop();
+    const cli = launch(
+      ['call', 'once', script({ gate: 'self' }, { value: 'through' }), '--url', first.url],
+      { env },
+    );
+    const taskId = await taskOf(cli);
+    await first.kill();
+    await until(() => cli.stderr.includes('Reconnecting'));
+    longhaul.openGate(taskId);
+    await longhaul.addFrontEnd({ LONGHAUL_PORT });
+    expect([await cli.closed, cli.stdout]).toEqual([0, 'through\n']);
+  });
+});
+
+describe.concurrent('longhaul tasks', () => {
+  test('lists, shows, answers and watches a detached task', async () => {
+    const steps = script({ together: [{ ask: 'a' }, { ask: 'b' }] });
+    const taskId = (await run(['call', 'resumable', steps, '--detach'])).stdout.trim();
+    await client.asking(taskId);
+    expect((await run(['tasks', 'list', '--status', 'input_required'])).stdout).toMatch(
+      new RegExp(`${taskId} +resumable +input_required`),
+    );
+    expect((await run(['tasks', 'show', taskId])).stdout).toContain('question  a: What is a?');
+    expect((await run(['tasks', 'answer', taskId, 'value=1'])).stderr).toContain('--key: a, b');
+    expect((await run(['tasks', 'answer', taskId, 'value=1', '--key', 'a'])).code).toBe(0);
+    const watched = await run(['tasks', 'watch', taskId], '2\n');
+    expect(JSON.parse(watched.stdout)).toMatchObject([
+      { content: { value: '1' } },
+      { content: { value: '2' } },
+    ]);
+  });
+
+  test('cancels a task, and says so if it cannot', async () => {
+    const taskId = await client.create('once', { steps: [{ gate: 'never' }] });
+    expect(await run(['tasks', 'cancel', taskId])).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^Cancelled/),
+    });
+    const { taskId: ended } = await client.run('echo', { text: 'x' });
+    expect(await run(['tasks', 'cancel', ended])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('already ended'),
+    });
+  });
+});
