@@ -41,7 +41,7 @@ export function connect(address: RedisAddress, temper: Temper): Connection {
           redisOptions: options,
           enableOfflineQueue: patient,
           clusterRetryStrategy: retryDelay,
-          slotsRefreshInterval: 1000,
+          slotsRefreshInterval: 5000,
         })
       : new Redis({
           ...options,
