@@ -117,8 +117,13 @@ export class Runner {
   async #work(holding: Holding): Promise<void> {
     const { id, tools, store, settings, log } = this.parts;
     const tool = tools.get(holding.tool);
+    const { taskId } = holding.fence;
+    const willStart = (): boolean => {
+      log.warn({ taskId }, 'Too few Redis replicas answer (--redis-replicas), so the task waits');
+      return !holding.control.reason;
+    };
     try {
-      const claim = await store.claim(holding.fence, {
+      const terms = {
         worker: id,
         lockDuration: settings.lockDuration,
         replicas: settings.redisReplicas,
@@ -126,13 +131,14 @@ export class Runner {
         resumable: holding.resumable,
         maxRunning: tool?.maxRunning,
         maxRunningPerOwner: settings.maxRunningPerOwner,
-      });
+      };
+      const claim = await store.claim(holding.fence, terms, willStart);
       if (!claim || !tool) return;
       holding.resumable = claim.task.resumable;
       await new ClaimedJob(tool, claim, holding, this.#place).perform();
     } catch (err) {
       // The lock lapses, and the reconciler treats the task as it would after a crash.
-      log.error({ err, taskId: holding.fence.taskId }, 'The job could not be seen through');
+      log.error({ err, taskId }, 'The job could not be seen through');
     }
   }
 }

@@ -59,12 +59,20 @@ export class AttemptStore {
     this.#keyIds = Object.fromEntries(keyring.ids.map((id) => [id, true]));
   }
 
-  /** `undefined` if there is nothing to do now: the job is stale, or the task must wait. */
-  async claim(fence: Fence, terms: ClaimTerms): Promise<Claim | undefined> {
+  /**
+   * `undefined` if there is nothing to do now: the job is stale, or the task must wait. While too
+   * few replicas answer, `willStart` is asked whether the claim is still worth waiting for them.
+   */
+  async claim(
+    fence: Fence,
+    terms: ClaimTerms,
+    willStart = (): boolean => true,
+  ): Promise<Claim | undefined> {
     const args = { ...fence, ...terms, keyIds: this.#keyIds };
     const grant = await persist<Grant | undefined>(this.db, 'claim', args);
-    if (grant && terms.replicas > 0 && !(await this.#replicated(terms.replicas, fence))) return;
-    return grant && new Claim(this.db, new TaskSeal(this.keyring, fence.taskId), fence, grant);
+    if (!grant) return;
+    if (terms.replicas > 0 && !(await this.#replicated(terms.replicas, fence, willStart))) return;
+    return new Claim(this.db, new TaskSeal(this.keyring, fence.taskId), fence, grant);
   }
 
   /** Renews the locks. Returns, by token, why any of the attempts should stop. */
@@ -73,12 +81,12 @@ export class AttemptStore {
   }
 
   /** Waits for the replicas for as long as the lock is held. A failover may take the lock away. */
-  async #replicated(replicas: number, fence: Fence): Promise<boolean> {
+  async #replicated(replicas: number, fence: Fence, willStart: () => boolean): Promise<boolean> {
     for (;;) {
       const enough = await this.db.replicated(replicas);
       const stops = await persist<Record<string, Stop>>(this.db, 'heartbeat', { fences: [fence] });
       if (stops[fence.token] === 'lock_lost') return false;
-      if (enough) return true;
+      if (enough || !willStart()) return true;
       await sleep(RETRY_DELAY, undefined, { ref: false });
     }
   }
