@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, WaitingError, Worker } from 'bullmq';
 import type { Connection } from '../store/connection.js';
 import { within } from '../task/waiting.js';
@@ -16,6 +17,19 @@ export interface ConsumerOptions {
 }
 
 const CLOSE_PATIENCE = 500;
+const RETRY_DELAY = 250;
+
+/** BullMQ pauses after a lost connection, but not after a refusal, as from a Redis that is full. */
+class PausingWorker extends Worker<JobData, void> {
+  protected override async moveToActive(token: string, name?: string): Promise<Job<JobData, void>> {
+    try {
+      return await super.moveToActive(token, name);
+    } catch (error) {
+      await sleep(RETRY_DELAY);
+      throw error;
+    }
+  }
+}
 
 /** Takes one pool's jobs, as many at a time as it has slots. */
 export class Consumer {
@@ -24,7 +38,7 @@ export class Consumer {
 
   constructor(private readonly options: ConsumerOptions) {
     const { connection, namespace, pool, slots, lockDuration } = options;
-    this.#worker = new Worker<JobData, void>(pool, (job, token) => this.#process(job, token), {
+    this.#worker = new PausingWorker(pool, (job, token) => this.#process(job, token), {
       connection,
       prefix: queuePrefix(namespace, pool),
       concurrency: slots,
@@ -34,7 +48,7 @@ export class Consumer {
       maxStalledCount: Number.MAX_SAFE_INTEGER,
       // One idle worker is woken for a job. If it dies just then, the others look again this soon.
       drainDelay: 1,
-      runRetryDelay: 250,
+      runRetryDelay: RETRY_DELAY,
       skipVersionCheck: true,
     });
     this.#worker.on('error', (error) => options.onError(error));
