@@ -36,8 +36,6 @@ export class TestRedis {
 
   /** Also after `process.kill()`: it comes back at the same address, with its data. */
   async start() {
-    const chosen = process.env.TEST_REDIS_SERVER;
-    const { command, env } = chosen ? { command: chosen, env: {} } : await findRedis();
     if (this.options.tcp) this.port ||= await freePort();
     const config = {
       port: String(this.port),
@@ -52,7 +50,7 @@ export class TestRedis {
       `--${name}`,
       ...value.split(' '),
     ]);
-    this.process = new Process(command, args, { env: { LD_LIBRARY_PATH: env.LD_LIBRARY_PATH } });
+    this.process = await launchRedis(args);
     await until(() => /ready to accept connections/i.test(this.process.stdout), 'Redis to start');
     return this;
   }
@@ -61,6 +59,12 @@ export class TestRedis {
     this.client.disconnect();
     await this.process.kill();
   }
+}
+
+export async function launchRedis(args: string[]) {
+  const chosen = process.env.TEST_REDIS_SERVER;
+  const { command, env } = chosen ? { command: chosen, env: {} } : await findRedis();
+  return new Process(command, args, { env: { LD_LIBRARY_PATH: env.LD_LIBRARY_PATH } });
 }
 
 export function startRedis(options?: RedisOptions) {
