@@ -1,0 +1,82 @@
+import { createServer } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { bytes, KiB, sha256 } from '../support/origin.js';
+import { listenOnLoopback } from '../support/ports.js';
+import type { Call } from './plan.js';
+
+const PIECE = 32 * KiB;
+const PIECES = 8;
+
+export const contentOf = (number: number) => bytes(PIECES * PIECE, number);
+export const answerTo = ({ number }: Call) => ({ value: `answer ${number}` });
+/** What a call's tool notes first, so that its effects can be told from those of any other. */
+export const labelOf = ({ number }: Call) => `call ${number}`;
+
+/** The `tools/call` that a planned call stands for. Its scripts are for test/fixtures/tools.ts. */
+export function paramsOf(call: Call, origin: string) {
+  const { kind, number, work } = call;
+  const _meta = { 'longhaul/idempotencyKey': labelOf(call) };
+  if (kind === 'transfer')
+    return { name: 'download', arguments: { url: `${origin}/${number}/${work}` }, _meta };
+
+  const half = { sleep: work / 2 };
+  const result = { value: `result ${number}` };
+  const scripts = {
+    once: [half, { progress: [1, 2] }, half, result],
+    resumable: [
+      { step: ['a', half] },
+      { save: 1 },
+      { progress: [1, 2] },
+      { step: ['b', half] },
+      result,
+    ],
+    retrying: [
+      { step: ['a', half] },
+      { early: [1, { throw: 'The first attempt fails.' }] },
+      half,
+      result,
+    ],
+    asking: [{ step: ['a', half] }, { ask: 'name' }],
+    'asking in place': [half, { ask: 'name' }],
+    erring: [half, { toolError: `error ${number}` }],
+  };
+  const steps = [{ note: labelOf(call) }, ...scripts[kind]];
+  return { name: toolOf(call), arguments: { steps }, _meta };
+}
+
+export function toolOf({ kind }: Call) {
+  if (kind === 'transfer') return 'download';
+  return ['resumable', 'retrying', 'asking'].includes(kind) ? 'resumable' : 'once';
+}
+
+/** Text that the result of the call must contain. */
+export function proofOf(call: Call): string {
+  if (call.kind === 'transfer') return sha256(contentOf(call.number));
+  if (call.kind.startsWith('asking')) return `${answerTo(call).value}"`;
+  return `${call.kind === 'erring' ? 'error' : 'result'} ${call.number}`;
+}
+
+/** Serves `/<number>/<milliseconds>`, with ranges, slowly enough for faults to fall in between. */
+export async function startSlowOrigin() {
+  const server = createServer(async (request, response) => {
+    const [number, work] = request.url!.split('/').slice(1).map(Number) as [number, number];
+    const content = contentOf(number);
+    const [, first, last] = /^bytes=(\d+)-(\d*)$/.exec(request.headers.range ?? '') ?? [];
+    const start = Number(first ?? 0);
+    const body = content.subarray(start, last ? Number(last) + 1 : undefined);
+    response.writeHead(first ? 206 : 200, {
+      etag: `"${number}"`,
+      'content-length': body.length,
+      ...(first && {
+        'content-range': `bytes ${start}-${start + body.length - 1}/${content.length}`,
+      }),
+    });
+    for (let at = 0; at < body.length && !response.destroyed; at += PIECE) {
+      response.write(body.subarray(at, at + PIECE));
+      await sleep(work / PIECES);
+    }
+    response.end();
+  });
+  const url = `http://127.0.0.1:${await listenOnLoopback(server)}`;
+  return { url, close: () => server.close().closeAllConnections() };
+}

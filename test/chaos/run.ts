@@ -1,0 +1,124 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { within } from '../../src/task/waiting.js';
+import { deploy, type Deployment } from '../support/deployment.js';
+import { sha256 } from '../support/origin.js';
+import { until } from '../support/until.js';
+import { Wire2026 } from '../support/wire.js';
+import { paramsOf, startSlowOrigin } from './calls.js';
+import { check, groupBy, type History, type Violation } from './checker.js';
+import { pursue } from './client.js';
+import { Nemesis } from './nemesis.js';
+import { openPaths, sightingOf2026 } from './paths.js';
+import { LOCK_DURATION, plan } from './plan.js';
+
+export interface ChaosOptions {
+  seed: number;
+  tasks: number;
+  faults: number;
+  /** How long after the last fault has been mended a task that has not ended counts as stuck. */
+  patience: number;
+  /** Runs without the reconciler, which the checker must notice. */
+  control?: boolean;
+  report?(line: string): void;
+}
+
+/** Calls wait while this many are open, so that a slow machine is not simply buried. */
+const MAX_OPEN = 300;
+
+export async function runChaos(options: ChaosOptions) {
+  const hook = new URL('no-reconciler.mjs', import.meta.url).href;
+  const longhaul = await deploy({
+    frontEnds: 2,
+    workers: 3,
+    // With "everysec", a kill may take acknowledged writes with it: see docs/redis.md.
+    redis: { config: { appendfsync: 'always' } },
+    env: {
+      LONGHAUL_LOCK_DURATION: String(LOCK_DURATION) + 'ms',
+      LONGHAUL_INLINE_WAIT: '200ms',
+      LONGHAUL_GRACE: '5s',
+      LONGHAUL_CONCURRENCY: '16',
+      ...(options.control && { NODE_OPTIONS: `--import=${hook}` }),
+    },
+  });
+  const origin = await startSlowOrigin();
+  try {
+    return await conduct(longhaul, origin.url, options);
+  } finally {
+    origin.close();
+    await longhaul.close();
+  }
+}
+
+async function conduct(longhaul: Deployment, origin: string, options: ChaosOptions) {
+  const { seed, tasks, faults, patience, report } = options;
+  const rounds = plan(seed, tasks, faults);
+  const paths = await openPaths(longhaul.url);
+  const nemesis = new Nemesis(longhaul);
+  const stories: History['stories'] = [];
+  const open = new Set<Promise<unknown>>();
+  const givingUp = new AbortController();
+
+  for (const [index, { calls, pause, fault }] of rounds.entries()) {
+    await until(() => open.size < MAX_OPEN, 'open calls to end', patience).catch(() => {});
+    for (const call of calls) {
+      const story = { call, params: paramsOf(call, origin), sightings: [], retries: 0 };
+      stories.push(story);
+      const pursuit = pursue(story, paths[call.path], givingUp.signal).catch(() => {});
+      open.add(pursuit);
+      void pursuit.then(() => open.delete(pursuit));
+      await sleep(pause / calls.length);
+    }
+    await nemesis.strike(fault);
+    report?.(`${index + 1}/${faults}: ${fault.signal} to ${fault.target}, ${open.size} calls open`);
+  }
+  await nemesis.mended();
+  await within(patience, Promise.all(open));
+  givingUp.abort();
+  // Cleanups come after the endings that clients see.
+  const idle = async () =>
+    !/^longhaul_queue_jobs\{.*\} [1-9]/m.test((await scrape(longhaul)).join(''));
+  if (open.size === 0) await until(idle, 'the last cleanups', patience).catch(() => {});
+
+  for (const story of stories) await lookLast(story, new Wire2026(longhaul.url));
+  const history = { stories, effects: longhaul.effects(), metrics: await scrape(longhaul) };
+  const crashed = [...nemesis.surprises, ...nemesis.crashes].map((detail): Violation => ({
+    rule: 'crashed',
+    detail,
+  }));
+  const tally = <T>(items: T[], keyOf: (item: T) => string) =>
+    Object.fromEntries([...groupBy(items, keyOf)].map(([key, { length }]) => [key, length]));
+  const summary = {
+    faults: tally(rounds, ({ fault }) => `${fault.signal} ${fault.target}`),
+    kinds: tally(stories, ({ call }) => call.kind),
+    paths: tally(stories, ({ call }) => call.path),
+    outcomes: tally(stories, ({ last }) => last?.state ?? 'unacknowledged'),
+    requestsRetried: stories.reduce((sum, { retries }) => sum + retries, 0),
+    locksLapsed: Number(
+      await longhaul.redis.client.hget(longhaul.key('counters'), 'repairs lock_expired'),
+    ),
+    jobsRestored: Number(
+      await longhaul.redis.client.hget(longhaul.key('counters'), 'repairs job_missing'),
+    ),
+  };
+  return { history, summary, violations: [...check(history), ...crashed] };
+}
+
+async function lookLast(story: History['stories'][number], client: Wire2026) {
+  if (story.sightings.length === 0) return;
+  // A call that ended within its inline wait gave no id; its idempotency key does.
+  story.taskId ??= (await client.request('tools/call', story.params)).taskId;
+  const task = await client.get(story.taskId!).catch((error) => {
+    if (error.code !== -32602) throw error;
+    return { status: 'missing' };
+  });
+  story.last = sightingOf2026(task);
+  const link = task.result?.structuredContent?.url;
+  if (link) story.fetched = sha256(new Uint8Array(await (await fetch(link)).arrayBuffer()));
+}
+
+function scrape({ frontEnds }: Deployment) {
+  const living = frontEnds.filter(({ alive }) => alive);
+  return Promise.all(
+    living.map(async ({ adminUrl }) => (await fetch(`${adminUrl}/metrics`)).text()),
+  );
+}
