@@ -9,9 +9,13 @@ import { prefixOf } from './ranges.js';
 /** How much of a resumable upload a crash of the front end can lose. */
 const SLICE_BYTES = 32 * 1024 * 1024;
 const SLICE_TIME = 30_000;
+const HOLD = 15_000;
 
 /** The upload is finished, stands at another offset, or has been taken over by a later request. */
 export class Conflict extends Error {}
+
+/** All of the upload has arrived, and another request is making a file of it. */
+export class Busy extends Error {}
 
 /** One request's hold on an upload that `create_upload` announced. */
 export class Incoming {
@@ -33,6 +37,7 @@ export class Incoming {
     const upload = await files.records.upload(file, { writer, at });
     if (!upload) throw refusalError({ refused: 'not_found' });
     if (upload.finished) throw new Conflict('This upload is finished, and its file cannot change.');
+    if (upload.busy) throw new Busy('This upload is being finished. Ask again shortly.');
     const { owner, terms, progress } = upload;
     if (progress.offset !== (at ?? 0))
       throw new Conflict(`This upload stands at offset ${progress.offset}.`);
@@ -60,7 +65,7 @@ export class Incoming {
   async whole(body: AsyncIterable<Uint8Array>): Promise<void> {
     const draft = await this.#draft();
     await draft.write(body);
-    await draft.commit(this.terms);
+    await this.#commit(draft);
   }
 
   /** Keeps whatever arrives, even if the body is cut. Returns the new offset. */
@@ -93,9 +98,26 @@ export class Incoming {
         });
       }
     }
-    if (room() === 0) await draft.commit(this.terms);
+    if (room() === 0) await this.#commit(draft);
     if (cut) throw cut.error;
     return prefixOf(draft.written);
+  }
+
+  /**
+   * Joining and hashing a large file can outlast the client's patience. If its next request took
+   * over, that work would start again, for ever; so the upload is held for as long as it takes.
+   */
+  async #commit(draft: Draft): Promise<void> {
+    const hold = (holdFor?: number): Promise<unknown> =>
+      this.files.records.received(this.actor, this.file, this.progress, holdFor).catch(() => {});
+    await hold(HOLD);
+    const renewal = setInterval(() => void hold(HOLD), HOLD / 3);
+    try {
+      await draft.commit(this.terms).finally(() => clearInterval(renewal));
+    } catch (error) {
+      await hold();
+      throw error;
+    }
   }
 
   async #draft(): Promise<Draft> {

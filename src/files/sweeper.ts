@@ -30,12 +30,20 @@ export class Sweeper {
 
   async #pass(): Promise<void> {
     let emptied: string[] = [];
+    const failures: unknown[] = [];
     while (!this.#stopped) {
       const { trash, more } = await this.records.sweep(emptied);
       if (trash.length === 0 && !more) break;
-      for (const file of trash) await this.store.remove(file);
-      emptied = trash;
+      emptied = [];
+      // One file that cannot be removed must not keep the others.
+      for (const file of trash) {
+        await this.store.remove(file).then(
+          () => emptied.push(file),
+          (error: unknown) => failures.push(error),
+        );
+      }
     }
+    if (failures.length > 0) throw failures[0];
     if (this.#stopped || this.now() < this.#nextScan) return;
     this.#nextScan = this.now() + SCAN_INTERVAL;
     await this.store.tidy?.(this.now() - ORPHAN_AGE);

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { removeFile } from '../files/draft.js';
 import { refusalError } from '../files/file-errors.js';
 import type { FileService } from '../files/file-service.js';
-import { Conflict, Incoming } from '../files/incoming.js';
+import { Busy, Conflict, Incoming } from '../files/incoming.js';
 import { watched } from '../files/watchdog.js';
 import { AbortReason, isToolError, ToolError } from '../tool/errors.js';
 import { refuse } from './file-serving.js';
@@ -64,12 +64,11 @@ const METHODS: Record<string, ((exchange: Exchange) => Promise<void> | void) | u
     const { offset, length } = upload.finished
       ? { offset: upload.finished.size, length: upload.finished.size }
       : { length: upload.terms.size, ...upload.progress };
+    // An upload that looks complete must have a file, so its length is left for a PATCH to repeat.
+    const known = length !== undefined && (offset < length || upload.finished);
     response.setHeader('Upload-Offset', offset);
     response
-      .writeHead(
-        200,
-        length === undefined ? { 'Upload-Defer-Length': 1 } : { 'Upload-Length': length },
-      )
+      .writeHead(200, known ? { 'Upload-Length': length } : { 'Upload-Defer-Length': 1 })
       .end();
   },
 
@@ -126,6 +125,7 @@ export async function receiveFile(
   try {
     await handle({ files, file, request, response });
   } catch (error) {
+    if (error instanceof Busy) return refuse(response, 423, error.message);
     if (error instanceof Conflict) return refuse(response, 409, error.message);
     if (error instanceof AbortReason)
       return refuse(response, 409, 'A later request has taken this upload over.');

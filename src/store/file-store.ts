@@ -40,7 +40,13 @@ export interface UploadProgress {
 
 export type Upload =
   | { finished: Entry }
-  | { finished?: undefined; owner: string; terms: UploadTerms; progress: UploadProgress };
+  | {
+      finished?: undefined;
+      owner: string;
+      terms: UploadTerms;
+      progress: UploadProgress;
+      busy: boolean;
+    };
 
 const BATCH = 100;
 
@@ -93,19 +99,27 @@ export class FileStore {
     file: string,
     takeOver?: { writer: string; at?: number },
   ): Promise<Upload | undefined> {
-    type Reply = { entry?: SealedEntry; owner: string; upload: Sealed; progress: UploadProgress };
+    type Reply = {
+      entry?: SealedEntry;
+      owner: string;
+      upload: Sealed;
+      progress: UploadProgress;
+      busy: boolean;
+    };
     const reply = await this.db.run<Reply | undefined>('file-upload', { file, ...takeOver });
     if (!reply) return undefined;
     if (reply.entry) return { finished: this.#open(reply.entry) };
     return { ...reply, terms: this.keyring.open(reply.upload, `upload ${file}`) };
   }
 
+  /** With `holdFor`, no other writer can take over for that long. */
   received(
     actor: FileActor,
     file: string,
     progress: UploadProgress,
+    holdFor?: number,
   ): Promise<{ saved: true } | Refused> {
-    return this.db.run('file-received', { ...actor, file, progress });
+    return this.db.run('file-received', { ...actor, file, progress, holdFor });
   }
 
   /** For the bearer of a signed link, whoever that is. */

@@ -1,6 +1,10 @@
 import http from 'node:http';
 import { Upload } from 'tus-js-client';
 import { expect, test } from 'vitest';
+import { Keyring } from '../../src/secret/keyring.js';
+import { Database } from '../../src/store/database.js';
+import { FileStore } from '../../src/store/file-store.js';
+import { SECRET } from '../support/deployment.js';
 import { bytes, KiB, MiB, sha256 } from '../support/origin.js';
 import { until } from '../support/until.js';
 import { expectFailure, fetched } from '../transfers/outcomes.js';
@@ -128,6 +132,22 @@ export function describeIncoming(stage: Stage) {
       await expectStored(file, content);
     },
   );
+
+  test('an upload that is being finished cannot be taken over until its holder has gone quiet', async () => {
+    const { file, url } = await announce();
+    const { redis } = stage.longhaul;
+    const records = new FileStore(
+      new Database(redis.client, 'longhaul', () => {}),
+      new Keyring([SECRET]),
+      {} as never,
+    );
+    const holder = { owner: 'me', writer: 'a front end' };
+    await records.upload(file, holder);
+    await records.received(holder, file, { offset: 0 }, 60_000);
+    expect(await put(url, 'late')).toBe(423);
+    await records.received(holder, file, { offset: 0 }, 0);
+    expect(await put(url, 'late')).toBe(201);
+  });
 
   test('a PATCH at another offset changes nothing, and DELETE ends the upload', async () => {
     const { file, url } = await announce({ size: 10 });

@@ -78,10 +78,7 @@ export function uploadTool(settings: TransferSettings): Tool {
       if (ctx.outcome === 'succeeded') return;
       const multipart = ctx.checkpoint('s3', S3_STATE).value;
       if (multipart) {
-        const { bucket } = await openAllowed(
-          `s3://${input.to.slice(5).split('/')[0]}/${multipart.key}`,
-          settings,
-        );
+        const { bucket } = await openAllowed(`s3://${multipart.bucket}/${multipart.key}`, settings);
         await bucket.abort(multipart, ctx.signal).finally(() => bucket.close());
       }
       const url = ctx.checkpoint('tus', TUS_STATE).value?.url;

@@ -115,6 +115,9 @@ export class HttpClient {
       const stalled = (): void => void response.destroy(this.#stalled(host));
       yield* freeing(watched(response, this.settings.stallTimeout, stalled));
     } catch (error) {
+      // Node's iterator passes over what had arrived, but not been read, when the connection fell.
+      const unread = response.read() as Buffer | null;
+      if (unread) yield unread;
       throw networkFailure(error, host);
     }
   }

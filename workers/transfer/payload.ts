@@ -42,7 +42,7 @@ export async function storedPayload(files: Files, file: string): Promise<Payload
   };
 }
 
-/** `hidden` are directories that are never sent from, even if the root contains them. */
+/** `hidden` are directories that are left out if the root contains them. */
 export async function rootedPayload(
   path: string,
   root: string | undefined,
@@ -65,8 +65,9 @@ export async function rootedPayload(
     const real = await realpath(named);
     if (real !== resolve(realRoot, relative(inside, named)))
       throw refused('That path leads through a symbolic link.');
-    for (const folder of hidden) {
-      if (isWithin(real, await realpath(folder).catch(() => resolve(folder))))
+    for (const given of hidden) {
+      const folder = await realpath(given).catch(() => undefined);
+      if (folder && isWithin(folder, realRoot) && isWithin(real, folder))
         throw refused("That path is in Longhaul's own data.");
     }
     if (!(await lstat(real)).isFile()) throw refused('That is not a regular file.');

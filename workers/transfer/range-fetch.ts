@@ -1,3 +1,5 @@
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { bytesIn, gapsIn } from '../../src/files/ranges.js';
 import { type ByteRange, type Draft, ToolError } from '../../src/index.js';
 import { Setback } from './failures.js';
@@ -11,6 +13,8 @@ const MIN_PIECE = 8 * MiB;
 const MAX_PIECE = 32 * MiB;
 /** A connection that brings less than this before it drops is not made again without a pause. */
 const WORTHWHILE = 16 * 1024;
+const REST = 10_000;
+const MAX_REST = 15 * 60_000;
 
 export interface FetchPlan {
   source: Source;
@@ -52,7 +56,7 @@ export async function fetchRanges(plan: FetchPlan, signal: AbortSignal): Promise
   const { source, draft, version } = plan;
   const pieces = piecesOf(plan);
   let { first } = plan;
-  let lanes = Math.min(plan.connections, pieces.length);
+
   let trouble: unknown;
 
   /** Moves `piece.start` past each byte that it hands to the draft. */
@@ -88,33 +92,54 @@ export async function fetchRanges(plan: FetchPlan, signal: AbortSignal): Promise
     }
   }
 
-  async function lane(stop: AbortSignal): Promise<void> {
-    for (let piece = pieces.shift(); piece; piece = pieces.shift()) {
-      const from = piece.start;
-      try {
-        await fetchPiece(piece, stop);
-        if (piece.start < piece.end && !plan.joinable) throw new StartOver('bad_ranges');
-      } catch (error) {
-        stop.throwIfAborted();
-        // Some origins turn extra connections away with 403.
-        const refused = error instanceof ToolError && error.diagnostics.kind === 'forbidden';
-        if (!plan.joinable || !(error instanceof Setback || refused)) throw error;
-        if (piece.start - from < WORTHWHILE) {
-          trouble = error;
-          if (piece.start < piece.end) pieces.unshift(piece);
-          return;
-        }
-      }
+  /** Returns false if it got nowhere. What is left of the piece goes back to the front. */
+  async function tryPiece(piece: ByteRange, stop: AbortSignal): Promise<boolean> {
+    const from = piece.start;
+    try {
+      await fetchPiece(piece, stop);
+      if (piece.start < piece.end && !plan.joinable) throw new StartOver('bad_ranges');
+      return true;
+    } catch (error) {
+      stop.throwIfAborted();
+      // Some origins turn extra connections away with 403.
+      const refused = error instanceof ToolError && error.diagnostics.kind === 'forbidden';
+      if (!plan.joinable || !(error instanceof Setback || refused)) throw error;
+      trouble = error;
+      return piece.start - from >= WORTHWHILE;
+    } finally {
       if (piece.start < piece.end) pieces.unshift(piece);
     }
   }
 
-  // A lane that gets nowhere leaves its piece to the others, so an origin that limits connections
-  // ends up with as many as it takes. What is left when all have gone gets one more, alone.
-  while (pieces.length > 0) {
-    await runLanes(lanes, signal, lane);
-    const asked = trouble instanceof Setback && trouble.retryAfter;
-    if (pieces.length > 0 && (lanes === 1 || asked)) throw trouble;
-    lanes = 1;
+  const askedToWait = (): number => (trouble instanceof Setback && trouble.retryAfter) || 0;
+
+  /**
+   * A lane that gets nowhere rests while the others go on, so an origin that limits connections
+   * ends up with as many as it takes. It is over when no lane is at work.
+   */
+  async function work(lanes: number): Promise<void> {
+    const over = new AbortController();
+    setMaxListeners(0, over.signal);
+    let working = lanes;
+    await runLanes(lanes, signal, async (stop) => {
+      for (;;) {
+        try {
+          for (let piece = pieces.shift(); piece && (await tryPiece(piece, stop));)
+            piece = pieces.shift();
+        } finally {
+          if (--working === 0) over.abort();
+        }
+        const rest = Math.min(Math.max(REST, askedToWait()), MAX_REST);
+        await sleep(rest, undefined, { signal: over.signal }).catch(() => {});
+        if (over.signal.aborted) return;
+        working++;
+      }
+    });
   }
+
+  const lanes = Math.min(plan.connections, pieces.length);
+  await work(lanes);
+  // The last lanes may have failed only because there were several, so one tries alone.
+  if (pieces.length > 0 && lanes > 1 && !askedToWait()) await work(1);
+  if (pieces.length > 0) throw trouble;
 }

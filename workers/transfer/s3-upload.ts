@@ -10,6 +10,7 @@ import { Pacer } from './pacer.js';
 import type { Sending } from './sending.js';
 
 export const S3_STATE = z.object({
+  bucket: z.string(),
   key: z.string(),
   id: z.string(),
   partSize: z.number(),
@@ -59,6 +60,7 @@ export async function uploadToS3(
     const stamp = randomUUID();
     upload = {
       ...(await bucket.beginMultipart(key, { [STAMP]: stamp })),
+      bucket: bucket.name,
       partSize: partSizeFor(size),
       stamp,
     };

@@ -22,6 +22,7 @@ type Head = Pick<Reply, 'status' | 'headers' | 'host'>;
 export async function uploadByTus(
   destination: Destination,
   sending: Sending<TusState>,
+  patchSize: number = PATCH_SIZE,
 ): Promise<void> {
   const { payload, signal, saved } = sending;
   let url = saved.value?.url;
@@ -31,7 +32,7 @@ export async function uploadByTus(
     await saved.save({ url, offset });
   }
   while (offset < payload.size) {
-    const range = { start: offset, end: Math.min(offset + PATCH_SIZE, payload.size) };
+    const range = { start: offset, end: Math.min(offset + patchSize, payload.size) };
     let sent: number = offset;
     sending.arrived(offset);
     const headers = {

@@ -72,12 +72,9 @@ async function send(payload: Payload, note: Note, link: Link): Promise<Note> {
   // The link is its own tus upload, so it is always continued. Only an empty one must be begun.
   const value = payload.size > 0 ? { url: note.url, offset: 0 } : undefined;
   const show = (done: number): void => link.show(done, payload.size);
-  await uploadByTus(new Destination(link.http, note.url), {
-    payload,
-    signal: link.signal,
-    saved: { value, save: () => Promise.resolve() },
-    sent: show,
-    arrived: show,
-  });
+  const saved = { value, save: () => Promise.resolve() };
+  const sending = { payload, signal: link.signal, saved, sent: show, arrived: show };
+  // One PATCH: the front end keeps what arrives of it, and need not join pieces at the end.
+  await uploadByTus(new Destination(link.http, note.url), sending, Infinity);
   return note;
 }

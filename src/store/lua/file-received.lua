@@ -4,6 +4,6 @@ local file, refusal = load_for_caller()
 if not file then return refusal end
 if file.blob then return { refused = 'lock_lost' } end
 
-file.progress = args.progress
+file.progress, file.heldUntil = args.progress, args.holdFor and now + args.holdFor
 save_file(file)
 return { saved = true }

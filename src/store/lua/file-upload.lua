@@ -5,9 +5,10 @@ local file = load_file(args.file)
 if not file or file.task then return end
 if file.blob then return { entry = entry_of(file) } end
 
-if args.writer and (args.at or file.progress.offset) == file.progress.offset then
+local busy = (file.heldUntil or 0) > now
+if args.writer and not busy and (args.at or file.progress.offset) == file.progress.offset then
   file.writer = args.writer
   if not args.at then file.progress = { offset = 0 } end
   save_file(file)
 end
-return { owner = file.owner, upload = file.upload, progress = file.progress }
+return { owner = file.owner, upload = file.upload, progress = file.progress, busy = busy }
