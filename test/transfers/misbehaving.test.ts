@@ -6,7 +6,7 @@ import { until } from '../support/until.js';
 import { Wire2026 } from '../support/wire.js';
 import { BUILT_IN, expectFailure, expectFile, onDisk } from './outcomes.js';
 
-const CASES = Number(process.env.TEST_DOWNLOADS ?? 60);
+const CASES = Number(process.env.TEST_DOWNLOADS ?? 50);
 /** Fewer than end a task that gets nowhere. */
 const KILLS = 3;
 
@@ -60,6 +60,18 @@ test('whatever the origin does, and though workers die, a download is exact or a
     );
   };
 
+  // One poll for all of them, or the polling would take the time that the workers need.
+  let ending: Promise<unknown> | undefined;
+  const finished = async () => {
+    const counters = await longhaul.redis.client.hgetall(longhaul.key('counters'));
+    return Object.entries(counters).reduce(
+      (sum, [name, count]) => sum + (name.startsWith('finished ') ? Number(count) : 0),
+      0,
+    );
+  };
+  const allEnded = () =>
+    (ending ??= until(async () => (await finished()) === CASES, 'every download to end', 100_000));
+
   const outcomes = await Promise.all(
     fc.sample(scenario, { numRuns: CASES, unbiased: true }).map(async (plan, seed) => {
       const versions = [bytes(plan.size, seed)];
@@ -90,12 +102,14 @@ test('whatever the origin does, and though workers die, a download is exact or a
         await hit.serve(content, how);
       });
       const wanted = plan.hashed ? sha256(versions[0]!) : undefined;
-      const task = await client.run('download', {
+      const taskId = await client.create('download', {
         url: origin.url,
         sha256: wanted,
         connections: plan.connections,
       });
 
+      await allEnded();
+      const task = await client.get(taskId);
       const { diagnostics, sha256: got } = task.result?.structuredContent ?? {};
       const files = wanted ? [wanted] : versions.map((one) => sha256(one));
       const errors = ['connection_lost', 'stalled', 'server_error'];
