@@ -40,19 +40,19 @@ export async function readStatistics(db: Database, roster: Roster): Promise<Stat
       redis.hgetall(db.key('gauges')),
       redis.hgetall(db.key('counters')),
       Promise.all(
-        names.toSorted().map((pool) => {
+        names.toSorted().map(async (pool) => {
           const ready = db.key('ready', pool);
-          return Promise.all([
-            pool,
+          const [waiting, [, readyAt]] = await Promise.all([
             redis.zcard(ready),
             redis.zrange(ready, '0', '0', 'WITHSCORES'),
           ]);
+          return { pool, waiting, readyAt };
         }),
       ),
     ]),
   );
   const gauge = (name: string): number => Number(gauges[name] ?? 0);
-  const pools = lines.map(([pool, waiting, [, readyAt]]) => ({
+  const pools = lines.map(({ pool, waiting, readyAt }) => ({
     pool,
     depth: {
       waiting,

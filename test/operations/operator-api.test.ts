@@ -19,13 +19,13 @@ let guarded: FrontEnd;
 beforeAll(async () => {
   longhaul = await deploy({
     frontEnds: 0,
-    env: { LONGHAUL_TOKENS: 'ada:ada-token', LONGHAUL_POOL: 'default' },
+    env: { LONGHAUL_TOKENS: 'agent:client-token', LONGHAUL_POOL: 'default' },
   });
   [open, guarded] = await Promise.all([
     longhaul.addFrontEnd(),
     longhaul.addFrontEnd({ LONGHAUL_ADMIN_TOKEN: TOKEN }),
   ]);
-  client = new Wire2026(open.url, { token: 'ada-token' });
+  client = new Wire2026(open.url, { token: 'client-token' });
 });
 afterAll(() => longhaul.close());
 
@@ -71,7 +71,7 @@ describe('access', () => {
     const status = async (headers: object) =>
       (await ask('overview', { at: guarded, headers })).status;
     expect(await status({})).toBe(401);
-    expect(await status({ authorization: 'Bearer ada-token' })).toBe(401);
+    expect(await status({ authorization: 'Bearer client-token' })).toBe(401);
     expect(await status({ authorization: `Bearer ${TOKEN}`, host: 'admin.example' })).toBe(200);
     expect((await fetch(`${guarded.adminUrl}/metrics`)).status).toBe(200);
   });
@@ -126,7 +126,7 @@ test('no argument, message, question or result is shown', async () => {
     'succeeded',
   ]);
   expect(overview.tasks).toMatchObject([
-    { id: ids[0], owner: 'ada', fraction: 0.25, detail: expect.stringContaining('1 of 4 (25%)') },
+    { id: ids[0], owner: 'agent', fraction: 0.25, detail: expect.stringContaining('1 of 4 (25%)') },
     { id: ids[1] },
   ]);
 });
@@ -139,7 +139,7 @@ test("an operator cancels any owner's task, by POST alone, and is audited", asyn
   expect((await ask(path, { method: 'POST' })).body).toEqual({ cancelled: true });
   expect((await ask(path, { method: 'POST' })).body).toEqual({ cancelled: false });
   expect(await longhaul.effect(taskId, 'aborted')).toMatchObject({ kind: 'cancelled' });
-  await open.logged(/Task cancelled/, { taskId, owner: 'ada', by: 'operator' });
+  await open.logged(/Task cancelled/, { taskId, owner: 'agent', by: 'operator' });
 });
 
 test.each(['0'.repeat(32), 'not-an-id'])('the task %s is not found', async (taskId) => {

@@ -82,7 +82,7 @@ test('one trace runs from the request through the queue to every attempt and the
 test('a traceparent header serves too, for a client without Tasks', async () => {
   const { traceId, traceparent } = newTrace();
   await (await Wire2025.connect(url, { headers: { traceparent } })).call('echo', { text: 'a' });
-  expect((await spansOf(traceId, 3)).map(({ name }) => name).toSorted()).toEqual([
+  expect((await spansOf(traceId, 3)).map(({ name }): string => name).toSorted()).toEqual([
     'create echo',
     'queue default',
     'run echo',

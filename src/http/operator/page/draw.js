@@ -127,6 +127,7 @@ export function drawTask(task) {
       { class: 'facts' },
       fact('owner', task.owner),
       fact('pool', task.pool),
+      fact('age', task.age),
       fact('created', new Date(createdAt).toLocaleString()),
     ),
     element(
