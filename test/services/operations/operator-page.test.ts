@@ -1,0 +1,155 @@
+import type { Browser, Locator } from 'playwright-core';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { deploy, type Deployment, type FrontEnd } from '../../support/deployment.js';
+import { startOrigin } from '../../support/origin.js';
+import { Wire2026 } from '../../support/wire.js';
+import { openBrowser } from './browser.js';
+
+const TOKEN = 'an-admin-token-for-tests';
+const OWNER = '<img src=x><b>owner</b>';
+let longhaul: Deployment;
+let browser: Browser;
+let open: FrontEnd;
+let guarded: FrontEnd;
+let client: Wire2026;
+
+beforeAll(async () => {
+  const env = { LONGHAUL_TOKENS: `${OWNER}:client-token`, LONGHAUL_POOL: 'default' };
+  longhaul = await deploy({ frontEnds: 0, workers: 0, env });
+  [open, guarded, browser] = await Promise.all([
+    longhaul.addFrontEnd(),
+    longhaul.addFrontEnd({ LONGHAUL_ADMIN_TOKEN: TOKEN }),
+    openBrowser(),
+    longhaul.addWorker(),
+  ]);
+  client = new Wire2026(open.url, { token: 'client-token' });
+});
+afterAll(() => Promise.all([browser.close(), longhaul.close()]));
+
+async function visit(url: string) {
+  const page = await browser.newPage();
+  onTestFinished(() => page.close());
+  const errors: string[] = [];
+  page.on('pageerror', ({ message }) => errors.push(message));
+  page.on('console', (message) => message.type() === 'error' && errors.push(message.text()));
+  await page.goto(url);
+  return { page, errors };
+}
+
+const expectText = (locator: Locator, pattern: RegExp) =>
+  expect.poll(() => locator.innerText(), { timeout: 45_000 }).toMatch(pattern);
+
+test('an operator follows a task, reads its attempts, and cancels it', async () => {
+  const { page, errors } = await visit(open.adminUrl);
+  await expectText(page.locator('#none'), /No task is live/);
+  const steps = [
+    { early: [1, { throw: 'private' }] },
+    { progress: [1, 4, 'private'] },
+    { gate: 'half' },
+    { progress: [3, 4] },
+    { gate: 'never' },
+  ];
+  const taskId = await client.create('resumable', { steps });
+  await client.create('elsewhere');
+
+  const row = page.getByRole('row', { name: taskId.slice(0, 8) });
+  await expectText(row, /running\s+1 of 4 \(25%\)/);
+  expect(await row.getByRole('progressbar').getAttribute('value')).toBe('0.25');
+  await expectText(page.getByRole('article', { name: 'default' }), /flowing\s+1 of 8 slots in use/);
+  await expectText(page.getByRole('article', { name: 'other' }), /no workers[^]*waiting\s+1/);
+  expect(await row.getByRole('cell').nth(2).textContent()).toBe(OWNER);
+
+  await row.getByRole('link').click();
+  const timeline = page.getByRole('list', { name: 'Timeline' });
+  const pid = longhaul.workers[0]!.pid;
+  await expectText(
+    timeline,
+    new RegExp(`Attempt 1: threw[^]*Waiting[^]*Attempt 2: running[^]*pid ${pid}`),
+  );
+
+  // The page is drawn again each second, which must not take the keyboard's place away.
+  const cancel = page.getByRole('button', { name: 'Cancel task' });
+  await cancel.focus();
+  longhaul.openGate('half');
+  await expectText(row, /3 of 4 \(75%\)/);
+  expect(await row.getByRole('progressbar').getAttribute('value')).toBe('0.75');
+  page.once('dialog', (dialog) => dialog.dismiss());
+  await page.keyboard.press('Enter');
+  expect((await client.get(taskId)).status).toBe('working');
+
+  page.once('dialog', (dialog) => dialog.accept());
+  await page.keyboard.press('Enter');
+  await expectText(timeline, /Attempt 2: cancelled/);
+  expect((await client.get(taskId)).status).toBe('cancelled');
+  expect(await cancel.count()).toBe(0);
+  expect(await page.content()).not.toContain('private');
+  expect(errors).toEqual([]);
+});
+
+test('the filter narrows the list, and a pasted id opens a task that has ended', async () => {
+  const { taskId } = await client.run('echo', { text: 'a' });
+  await client.create('elsewhere');
+  const { page } = await visit(open.adminUrl);
+  const filter = page.getByRole('searchbox');
+  await filter.fill('nothing like it');
+  await expectText(page.locator('#none'), /None of the \d+ listed tasks matches/);
+  await filter.fill('ELSE');
+  await expectText(page.locator('#tasks'), /elsewhere/);
+  await filter.fill(` ${taskId.toUpperCase()} `);
+  await expectText(page.getByRole('complementary'), /echo\s+succeeded/);
+  await filter.fill('0'.repeat(32));
+  await expectText(page.getByRole('complementary'), /may have expired/);
+});
+
+test('with a token set, the page asks for it, and remembers it across a reload', async () => {
+  const { page } = await visit(guarded.adminUrl.replace('127.0.0.1', 'other.test'));
+  const signIn = async (token: string) => {
+    await page.getByLabel('Admin token').fill(token);
+    await page.keyboard.press('Enter');
+  };
+  await signIn('not-the-admin-token');
+  await expectText(page.getByRole('alert'), /not the admin token/);
+  expect(await page.getByRole('main').count()).toBe(0);
+  await signIn(TOKEN);
+  await page.getByRole('article', { name: 'default' }).waitFor();
+  await page.reload();
+  await expectText(page.getByRole('banner'), /2 front ends · 1 worker/);
+});
+
+test('with no token, under a name that is not loopback, it says what to set', async () => {
+  const { page } = await visit(open.adminUrl.replace('127.0.0.1', 'other.test'));
+  await expectText(page.getByRole('alert'), /Set LONGHAUL_ADMIN_TOKEN/);
+  expect(await page.getByRole('main').count()).toBe(0);
+});
+
+test.each(['other.test', '127.0.0.1'])(
+  'a page on another port of %s can neither cancel a task nor frame the page',
+  async (host) => {
+    const taskId = await client.create('elsewhere');
+    const action = `${open.adminUrl}/operator/tasks/${taskId}/cancel`;
+    const html = `<form method="post" action="${action}"><button>Go</button></form><iframe src="${open.adminUrl}/"></iframe>`;
+    const site = await startOrigin((hit) => hit.reply(200, { 'content-type': 'text/html' }, html));
+    const { page, errors } = await visit(`http://${host}:${site.port}`);
+    await expect.poll(() => errors.join(), { timeout: 45_000 }).toMatch(/frame-ancestors/);
+
+    await page.evaluate(
+      (url) => fetch(url, { method: 'POST', mode: 'no-cors' }).then(Boolean, Boolean),
+      action,
+    );
+    const [response] = await Promise.all([
+      page.waitForResponse(action),
+      page.getByRole('button').click(),
+    ]);
+    expect(response.status()).toBe(403);
+    expect((await client.get(taskId)).status).toBe('working');
+  },
+);
+
+test('it says when Redis is away, and recovers by itself', async () => {
+  const { page } = await visit(open.adminUrl);
+  await page.getByRole('main').waitFor();
+  await longhaul.redis.process.kill();
+  await expectText(page.getByRole('alert'), /Redis is unavailable/);
+  await longhaul.redis.start();
+  await page.getByRole('alert').waitFor({ state: 'hidden' });
+});
