@@ -1,7 +1,16 @@
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { z } from 'zod';
-import { type About, about, integer, list, optionalSetting, setting } from '../settings/kinds.js';
+import {
+  type About,
+  about,
+  integer,
+  list,
+  optionalSetting,
+  parsed,
+  setting,
+  text,
+} from '../settings/kinds.js';
 import { parseSettings, SETTINGS } from '../settings/settings.js';
 import { didYouMean } from '../task/suggestion.js';
 
@@ -13,6 +22,14 @@ export const CLI_SETTINGS = SETTINGS.extend({
       value: 'list',
       otherwise: 'none',
       help: 'modules (`.ts`, `.js`, `.mjs`) whose exported tools join the built-in ones',
+    },
+  ),
+  wrap: optionalSetting(
+    parsed(text, (path) => resolve(path)),
+    {
+      value: 'path',
+      otherwise: 'none',
+      help: "an `mcp.json` whose servers' tools become durable",
     },
   ),
   workers: setting(integer(0, 256), {

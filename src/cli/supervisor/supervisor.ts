@@ -70,7 +70,10 @@ export class Supervisor {
     for (const variable of PORT_VARIABLES) env[variable] = '';
     const { settings } = readSettings({}, env);
     const relevant = ALL_SETTINGS.filter(({ role }) => role !== 'front end');
-    const key = JSON.stringify([settings.tools && hello.cwd, relevant.map((s) => env[s.variable])]);
+    const key = JSON.stringify([
+      (settings.tools ?? settings.wrap) && hello.cwd,
+      relevant.map((s) => env[s.variable]),
+    ]);
     const startOne = (): Promise<Addresses> => {
       const recipe = { spawn: () => fork('worker', hello.cwd, env), ready: reportOf };
       return this.#start('workers', new Child('A worker', this.launch.log, recipe));
