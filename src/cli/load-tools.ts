@@ -7,11 +7,16 @@ import type { Tool } from '../tool/define-tool.js';
 import { createRegistry, type Registry } from '../tool/registry.js';
 import type { CliSettings } from './settings.js';
 
-/** The built-in tools, and those that the modules in `--tools` export. */
+/** The built-in tools, those that the modules in `--tools` export, and those of `--wrap`. */
 export async function loadTools(settings: CliSettings): Promise<Registry> {
   const shared = Object.entries(settings).filter(([name]) => name in SETTINGS.shape);
   const tools: Tool[] = transferTools(Object.fromEntries(shared));
   for (const path of settings.tools ?? []) tools.push(...(await toolsIn(path)));
+  if (settings.wrap) {
+    // Loaded here, so that only those who wrap a server pay for an MCP client.
+    const { wrappedTools } = await import('./wrapped-tools.js');
+    tools.push(...(await wrappedTools(settings.wrap, tools)));
+  }
   return createRegistry(tools);
 }
 

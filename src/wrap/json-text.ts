@@ -1,0 +1,42 @@
+import { getNodeValue, type Node, type ParseError, parseTree } from 'jsonc-parser';
+import { printParseErrorCode } from 'jsonc-parser';
+
+const MAX_LENGTH = 16 * 1024 * 1024;
+
+/** JSON that may have comments and trailing commas. Throws a `RangeError` that names the line. */
+export function parseJsonText(text: string): unknown {
+  if (text.length > MAX_LENGTH) throw new RangeError('it is over the limit of 16 MiB');
+  const at = (offset: number): string => {
+    const lines = text.slice(0, offset).split('\n');
+    return `line ${lines.length}, column ${lines.at(-1)!.length + 1}`;
+  };
+  const errors: ParseError[] = [];
+  const root = parseTree(text, errors, { allowTrailingComma: true });
+  const [error] = errors;
+  if (error) {
+    const problem = printParseErrorCode(error.error)
+      .replace(/\B[A-Z]/g, ' $&')
+      .toLowerCase();
+    throw new RangeError(`it is not JSON: ${problem} at ${at(error.offset)}`);
+  }
+  // Parsers let the last one win, and a server would go missing without a word.
+  const repeated = root && repeatedKey(root);
+  if (repeated) {
+    throw new RangeError(
+      `${JSON.stringify(repeated.value)} is given twice (${at(repeated.offset)})`,
+    );
+  }
+  return root && getNodeValue(root);
+}
+
+function repeatedKey({ type, children = [] }: Node): Node | undefined {
+  const seen = new Set<unknown>();
+  for (const child of children) {
+    const key = type === 'object' ? child.children?.[0] : undefined;
+    if (key && seen.has(key.value)) return key;
+    seen.add(key?.value);
+    const deeper = repeatedKey(child);
+    if (deeper) return deeper;
+  }
+  return undefined;
+}

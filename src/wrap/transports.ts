@@ -1,0 +1,78 @@
+import { existsSync } from 'node:fs';
+import type { Readable } from 'node:stream';
+import {
+  SSEClientTransport,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import type { Address } from './config.js';
+import { patientFetch } from './patient-fetch.js';
+
+export interface Witness {
+  /** The server has written this to its standard error. */
+  said(text: string): void;
+  /** No response will come, though the transport has not closed. */
+  lost(): void;
+}
+
+/** Far above any result that is kept, so that a large one is refused with its reason. */
+const MAX_MESSAGE = 256 * 1024 * 1024;
+
+const launched = new Set<StdioClientTransport>();
+// A server that is busy may not notice that its input has ended.
+process.on('exit', () => launched.forEach(terminate));
+
+export function createTransport(address: Address, witness: Witness): Transport {
+  if (address.type === 'stdio') return launch(address, witness);
+  const url = new URL(address.url);
+  const options = { requestInit: { headers: address.headers }, fetch: patientFetch };
+  if (address.type === 'http') {
+    return watchStreams(new StreamableHTTPClientTransport(url, options), witness);
+  }
+  // Every response of the older transport comes on its one stream.
+  const transport = new SSEClientTransport(url, options);
+  transport.onerror = () => setImmediate(() => witness.lost());
+  return transport;
+}
+
+function launch(address: Address & { type: 'stdio' }, witness: Witness): Transport {
+  if (!existsSync(address.cwd)) throw new Error(`there is no directory ${address.cwd}`);
+  const transport = new StdioClientTransport({
+    ...address,
+    // Should the server be Longhaul itself, it must not find this setting in a .env and recur.
+    env: { ...address.env, LONGHAUL_WRAP: '' },
+    stderr: 'pipe',
+    maxBufferSize: MAX_MESSAGE,
+  });
+  (transport.stderr as Readable)
+    .setEncoding('utf8')
+    .on('data', (text: string) => witness.said(text));
+  launched.add(transport);
+  transport.onclose = () => launched.delete(transport);
+  return transport;
+}
+
+function terminate({ pid }: StdioClientTransport): void {
+  try {
+    if (pid) process.kill(pid, 'SIGTERM');
+  } catch {
+    // It has just exited.
+  }
+}
+
+/** The SDK leaves a request to its timeout when its stream has ended for good, and ours is days. */
+function watchStreams(transport: StreamableHTTPClientTransport, witness: Witness): Transport {
+  const unanswered = new Set<unknown>();
+  const send = transport.send.bind(transport);
+  transport.onmessage = (message) => 'method' in message || unanswered.delete(message.id);
+  transport.send = (message, options) => {
+    if (!('method' in message && 'id' in message)) return send(message, options);
+    unanswered.add(message.id);
+    const onRequestStreamEnd = (): void => {
+      if (unanswered.delete(message.id)) witness.lost();
+    };
+    return send(message, { ...options, onRequestStreamEnd });
+  };
+  return transport;
+}
