@@ -4,6 +4,7 @@ import { VERSION } from '../task/version.js';
 import { addCallCommand } from './commands/call.js';
 import { addDoctorCommand } from './commands/doctor.js';
 import { addFilesCommand } from './commands/files.js';
+import { addInitCommand } from './commands/init.js';
 import { addServerCommands } from './commands/servers.js';
 import { addTasksCommand } from './commands/tasks.js';
 import { loadEnvFile } from './env-file.js';
@@ -29,6 +30,7 @@ export async function runProgram(args: string[]): Promise<number> {
   addTasksCommand(program);
   addDoctorCommand(program);
   addFilesCommand(program);
+  addInitCommand(program);
   try {
     await program.parseAsync(args, { from: 'user' });
     return Number(process.exitCode ?? 0);
