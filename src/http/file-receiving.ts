@@ -114,6 +114,10 @@ export async function receiveFile(
       'This link takes a file, by PUT or tus. list_files gives one that serves it.',
     );
   }
+  // An application's body parser has read the bytes, and what is left would make an empty file.
+  if (request.readableDidRead) {
+    return refuse(response, 415, 'Send the file as "Content-Type: application/octet-stream".');
+  }
   if (
     method !== 'PUT' &&
     method !== 'OPTIONS' &&

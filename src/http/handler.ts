@@ -23,6 +23,7 @@ export interface HandlerParts {
   scopes: string[];
 }
 
+const FILE_LINK = /^\/files\/[0-9a-f]{32}(\/|$)/;
 const EXPOSED_HEADERS = 'mcp-session-id, www-authenticate, retry-after';
 
 /** Serves `/mcp`, `/files` and the OAuth metadata, and passes anything else on. */
@@ -51,7 +52,8 @@ export function createHandler({ sites, gate, mcp, files, scopes }: HandlerParts)
     try {
       if (path === '/mcp' || path === '/mcp/')
         return serveMcp(request, response, sites.host(request));
-      if (path.startsWith('/files/')) {
+      // An application may have routes of its own under /files.
+      if (next ? FILE_LINK.test(path) : path.startsWith('/files/')) {
         sites.host(request);
         return void fileApp(request, response);
       }

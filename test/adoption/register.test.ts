@@ -14,7 +14,8 @@ import { createServer, type RegisterOptions } from '../../src/index.js';
 import { clientV2, extTasksSession, sdkClient } from '../support/official.js';
 import { until } from '../support/until.js';
 import { TASKS, Wire2025, Wire2026 } from '../support/wire.js';
-import { embedLonghaul, held, released, serve } from './fixtures/application.js';
+import { embedLonghaul, held, released } from './fixtures/application.js';
+import { serve } from './fixtures/serve.js';
 
 const INFO = { name: 'shop', version: '1.0.0' };
 const TASK_TOOLS = ['wait_task', 'list_tasks', 'cancel_task', 'answer_task'];
