@@ -1,0 +1,115 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { payments, refundOrder } from '../../examples/approve-refund.js';
+import { compressFile } from '../../examples/compress-file.js';
+import { exportOrders } from '../../examples/export-orders.js';
+import { runTool } from '../../src/testing.js';
+import { deploy } from '../support/deployment.js';
+import { freePort } from '../support/ports.js';
+import { Process, temporaryDirectory } from '../support/process.js';
+import { ROOT } from '../support/programs.js';
+import { startRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
+import { Wire2025, Wire2026 } from '../support/wire.js';
+
+const EXAMPLES = join(ROOT, 'examples');
+const month = { month: '2026-01' };
+
+describe.concurrent('the examples', () => {
+  test('export the same file however often their worker dies', async () => {
+    const [calm, stormy] = await Promise.all([
+      runTool(exportOrders, month),
+      runTool(exportOrders, month, { crashAfter: ['count', 'page', { progress: 500 }, 11] }),
+    ]);
+    expect(String(calm.files[0]!.content).split('\n')).toHaveLength(1002);
+    expect(stormy.attempts).toHaveLength(5);
+    expect(stormy.output).toMatchObject({ rows: 1000, sha256: calm.output!.sha256 });
+  });
+
+  test('refund once, and only with approval', async () => {
+    const ask = (approval: any, more = {}) =>
+      runTool(refundOrder, { order: 'A' }, { answers: { approval }, ...more });
+    expect((await ask('decline')).outcome).toBe('tool_error');
+    expect((await ask({ approve: false })).outcome).toBe('tool_error');
+    expect(payments.refunds.size).toBe(0);
+    expect((await ask({ approve: true }, { crashAfter: 'refund' })).output).toEqual({
+      refund: 're_1',
+      cents: 4200,
+    });
+    expect(payments.refunds.size).toBe(1);
+  });
+
+  test('stop their child process on a cancel, and leave no half of a file', async () => {
+    const run = await runTool(compressFile, (files) => files.write('a', Buffer.alloc(8 << 20)), {
+      cancelAfter: { progress: 1 },
+    });
+    expect(run).toMatchObject({
+      outcome: 'cancelled',
+      ignoredSignal: false,
+      files: [{ name: 'a' }],
+    });
+  });
+
+  test('all run on real workers', async () => {
+    const modules = readdirSync(EXAMPLES).filter((name) => name.endsWith('.ts'));
+    expect(modules).toEqual([
+      'approve-refund.ts',
+      'compress-file.ts',
+      'count-primes.ts',
+      'export-orders.ts',
+    ]);
+    await using longhaul = await deploy({
+      env: { LONGHAUL_TOOLS: modules.map((name) => join(EXAMPLES, name)).join() },
+    });
+    const client = new Wire2026(longhaul.url);
+    const output = async (tool: string, args: object) =>
+      (await client.run(tool, args)).result.structuredContent;
+
+    expect(await output('count_primes', { below: 100_000 })).toEqual({ primes: 9592 });
+
+    const csv = await (await fetch((await output('export_orders', month)).url)).text();
+    const [{ file }] = (await client.call('list_files')).structuredContent.files;
+    const compressed = await fetch((await output('compress_file', { file })).url);
+    expect(String(gunzipSync(await compressed.arrayBuffer()))).toBe(csv);
+
+    const taskId = await client.create('refund_order', { order: 'A-17' });
+    expect((await client.asking(taskId)).statusMessage).toContain('Refund $42.00 for order A-17?');
+    await client.answer(taskId, { approval: { approve: true } });
+    expect((await client.ended(taskId)).result.structuredContent.cents).toBe(4200);
+  });
+
+  test('give an existing server one durable tool, which outlives a restart', async () => {
+    const redis = await startRedis();
+    const cwd = temporaryDirectory();
+    const port = String(await freePort());
+    async function start() {
+      const args = [
+        join(ROOT, 'node_modules/jiti/lib/jiti-cli.mjs'),
+        join(EXAMPLES, 'existing-server/server.ts'),
+      ];
+      const env = { REDIS_URL: redis.url, API_KEYS: 'k1=red,k2=blue', PORT: port };
+      const server = new Process(process.execPath, args, { cwd, env });
+      const url = await until(() => /http\S+/.exec(server.stdout)?.[0], 'the example to listen');
+      return { server, url, red: await Wire2025.connect(url, { token: 'k1' }) };
+    }
+    const before = await start();
+    expect((await before.red.call('whoami')).content[0].text).toBe('red');
+    const taskId = await before.red.create('export_orders', month);
+    await expect(before.red.at(before.url, { token: 'k2' }).get(taskId)).rejects.toMatchObject({
+      status: 404,
+    });
+    expect(await before.server.kill('SIGTERM')).toBe(0);
+
+    const after = await start();
+    const blue = await Wire2025.connect(after.url, { token: 'k2' });
+    await expect(blue.get(taskId)).rejects.toMatchObject({ code: -32602 });
+    const { structuredContent } = await after.red.request('tasks/result', { taskId });
+    expect(await (await fetch(structuredContent.url)).text()).toMatch(
+      /^id,month,cents\n1,2026-01,/,
+    );
+    await after.server.kill();
+    await redis.close();
+  });
+});
