@@ -41,7 +41,9 @@ export function parseRedisUrl(url: string): RedisAddress {
     return { ...common, kind, master: decode(master), db: parseDatabase(db), sentinelPassword };
   }
   if (!kind && nodes.length > 1) throw new RangeError(`has several hosts; ${FORMS}`);
-  return { ...common, kind: kind ?? 'single', db: parseDatabase(path) };
+  const db = parseDatabase(path);
+  if (kind && db > 0) throw new RangeError('a cluster has only database 0; use --namespace');
+  return { ...common, kind: kind ?? 'single', db };
 }
 
 /** For messages: the place, without credentials. */

@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import type { RedisAddress } from './address.js';
 
@@ -24,7 +25,7 @@ export function connect(address: RedisAddress, temper: Temper): Connection {
   const options: RedisOptions = {
     username: address.username,
     password: address.password,
-    tls: address.tls ? {} : undefined,
+    tls: address.tls ? { servername: soleNameOf(address) } : undefined,
     connectTimeout: COMMAND_TIMEOUT,
     disconnectTimeout: 200,
     keepAlive: 5000,
@@ -42,6 +43,8 @@ export function connect(address: RedisAddress, temper: Temper): Connection {
           enableOfflineQueue: patient,
           clusterRetryStrategy: retryDelay,
           slotsRefreshInterval: 5000,
+          // By default a name is replaced by its address, which no certificate is made out to.
+          dnsLookup: (name, found) => found(null, name),
         })
       : new Redis({
           ...options,
@@ -66,6 +69,12 @@ export function connectToListen(address: RedisAddress): Connection {
   return connection.on('close', () => {
     Object.assign(connection.options, nodes[++losses % nodes.length]);
   });
+}
+
+/** Hosted servers often share an address, and are told apart by the name in the TLS handshake. */
+function soleNameOf(address: RedisAddress): string | undefined {
+  if (address.kind !== 'single' || address.nodes.length > 1) return undefined;
+  return address.nodes.find(({ host }) => !isIP(host))?.host;
 }
 
 function locate(address: RedisAddress): RedisOptions {
