@@ -165,9 +165,10 @@ export class Model {
   }
 
   async cleaned(claim: Claim, ending: 'succeeded' | 'failed' | 'handed_off') {
-    // No worker cleans up after a task that has not ended.
-    if (!this.#task(claim.task.id).outcome) return;
-    await this.#fenced(claim, claim.cleaned(ending, 1000), (task) => {
+    const cleaning = claim.cleaned(ending, 1000);
+    // As after a failover that has lost the ending.
+    if (!this.#task(claim.task.id).outcome) return cleaning.then(() => this.#unchanged());
+    await this.#fenced(claim, cleaning, (task) => {
       const givenUp = ending === 'failed' && ++task.failedCleanups >= MAX_CLEANUP_ATTEMPTS;
       this.#unlock(task, ending === 'succeeded' || givenUp ? 'done' : 'waiting');
     });
