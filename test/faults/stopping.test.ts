@@ -148,6 +148,8 @@ describe.concurrent('a tool', () => {
     await expectDone(lane.longhaul, next, 'succeeded', 1);
     await worker.logged(/ignored its signal/, { taskId: deaf });
     expect(lane.longhaul.effects(deaf, 'left')).toEqual([]);
+    const abandoned = `longhaul_attempts_abandoned_total{tool="${lane.pool}.once"}`;
+    expect(await lane.longhaul.metric(abandoned, worker)).toBe(1);
   });
 
   test('that leaves a rejected promise or throws from a timer costs no other task', async () => {

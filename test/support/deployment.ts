@@ -58,7 +58,9 @@ export class Deployment {
   }
 
   async start({ frontEnds = 1, workers = 1 }: DeployOptions) {
-    const balancer = await startBalancer(() => this.frontEnds.map(({ url }) => url));
+    const balancer = await startBalancer(() =>
+      this.frontEnds.filter(({ alive }) => alive).map(({ url }) => url),
+    );
     this.#balancer = balancer;
     this.url = balancer.url;
     await Promise.all([

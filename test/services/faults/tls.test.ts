@@ -1,0 +1,59 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { createConnection } from 'node:net';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream';
+import { createServer } from 'node:tls';
+import { expect, test } from 'vitest';
+import { Deployment } from '../../support/deployment.js';
+import { listenOnLoopback } from '../../support/ports.js';
+import { runCli } from '../../support/process.js';
+import { program } from '../../support/programs.js';
+import { startRedis } from '../../support/redis.js';
+import { Wire2026 } from '../../support/wire.js';
+
+test('a rediss:// URL names its host in the handshake, and has a user and a database', async () => {
+  const redis = await startRedis();
+  const [key, cert] = [join(redis.directory, 'key.pem'), join(redis.directory, 'cert.pem')];
+  const request = 'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=localhost'.split(' ');
+  execFileSync(program('openssl'), [...request, '-keyout', key, '-out', cert], { stdio: 'ignore' });
+  const names = new Set<unknown>();
+  const gateway = createServer({ key: readFileSync(key), cert: readFileSync(cert) }, (socket) => {
+    names.add(socket.servername);
+    pipeline(socket, createConnection(redis.socket), socket, () => {});
+  });
+  const port = await listenOnLoopback(gateway.unref());
+  // The least that docs/redis.md says a user needs.
+  const rights = [
+    '~{longhaul}:*',
+    '~{longhaul:*',
+    '&{longhaul}:*',
+    '+@all',
+    '-@dangerous',
+    '+info',
+  ];
+  await redis.client.acl('SETUSER', 'tasks', 'on', '>p@ss/word', ...rights);
+  const urlWith = (password: string) =>
+    `rediss://tasks:${encodeURIComponent(password)}@localhost:${port}/3`;
+
+  await using longhaul = new Deployment(redis, {
+    REDIS_URL: urlWith('p@ss/word'),
+    NODE_EXTRA_CA_CERTS: cert,
+  });
+  await longhaul.start({});
+  const { taskId, status } = await new Wire2026(longhaul.url).run('once');
+  expect(status).toBe('completed');
+  expect([...names]).toEqual(['localhost']);
+  expect(await redis.client.acl('LOG')).toEqual([]);
+  await redis.client.select(3);
+  await longhaul.reaches(taskId, 'done');
+
+  const [wrong, untrusted] = await Promise.all(
+    [
+      { REDIS_URL: urlWith('wrong') },
+      { NODE_EXTRA_CA_CERTS: undefined, LONGHAUL_REDIS_WAIT: '3s' },
+    ].map((env) => runCli(['worker'], { env: { ...longhaul.env, ...env } })),
+  );
+  expect(wrong!.stderr).toMatch(/^longhaul: Redis at localhost:\d+ refused the login.*\n$/);
+  expect(untrusted!.stderr).toMatch(/^longhaul: Cannot reach Redis at localhost:\d+ .*\n$/);
+});
