@@ -116,7 +116,7 @@ function addressOf(entry: Entry, surroundings: Surroundings): Address {
   const url = entry.url ?? entry.serverUrl ?? entry.httpUrl;
   const type = typeOf(entry, url);
   if (type !== 'stdio')
-    return { type, url: checkUrl(fill(url ?? '')), headers: fillAll(entry.headers) };
+    return { type, url: checkUrl(fill(url ?? '')), headers: checkHeaders(fillAll(entry.headers)) };
   if (!entry.command) throw new RangeError('give it a "command" or a "url"');
   const inherited =
     entry.envFile && surroundings.readEnvFile(resolve(workspace, path(entry.envFile)));
@@ -147,4 +147,14 @@ function checkUrl(text: string): string {
   if (url.username || url.password)
     throw new RangeError('move the credentials in its "url" to "headers"');
   return url.href;
+}
+
+/** `fetch` would send a pasted no-break space as it is, and quote a secret in refusing a line break. */
+function checkHeaders(headers: Record<string, string>): Record<string, string> {
+  const trimmed = Object.entries(headers).map(([name, value]) => [name, value.trim()] as const);
+  const [odd] = trimmed.find(([, value]) => /[^\t -~]/.test(value)) ?? [];
+  if (odd === undefined) return Object.fromEntries(trimmed);
+  throw new RangeError(
+    `the header ${JSON.stringify(odd)} may hold only printable ASCII; type it again`,
+  );
 }

@@ -85,6 +85,10 @@ describe('an mcp.json', () => {
     [{ servers: { a: { type: 'ws', url: 'ws://h/' } } }, 'none of stdio, http and sse'],
     [{ servers: { a: { url: 'localhost:3000' } } }, 'must begin with http://'],
     [{ servers: { a: { url: 'http://me:pass@h/' } } }, 'to "headers"'],
+    [
+      { servers: { a: { url: 'http://h/', headers: { A: 'Bearer\u00a0x' } } } },
+      'the header "A" may hold only',
+    ],
     [{ servers: { a: { command: '${UNSET}' } } }, '${UNSET} has no value. Set UNSET'],
     [{ servers: { a: { command: 'x', longhaul: { repeat: true } } } }, '"repeat"'],
   ])('such as %j is refused with: %s', (file, complaint) => {
