@@ -1,0 +1,140 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../../test/support/until.js';
+import { LoadClient } from './load-client.js';
+import { type Figure, interleave, rate, ratio, spread } from './measure.js';
+import { residentMemory, Stage } from './stage.js';
+import { createToResult } from './throughput.js';
+
+/** Waits until the reconciler has seen every job once, which it does for a task that has to wait. */
+async function settle(stage: Stage): Promise<void> {
+  const soon = (): Promise<number> =>
+    stage.redis.client.zcount('{longhaul}:timers', 0, Date.now() + 60_000);
+  await until(async () => (await soon()) === 0, 'the reconciler', 300_000);
+  await until(async () => (await stage.info('aof_rewrite_in_progress')) === 0);
+}
+
+/** Live tasks that are queued for a pool with no worker. */
+export async function backlog(): Promise<Figure[]> {
+  const sides = [];
+  for (const count of [100_000, 10_000]) {
+    const stage = await Stage.open();
+    const { url, adminUrl } = await stage.frontEnd();
+    const ids: string[] = [];
+    await spread(await LoadClient.many(32, url, 2026), count, async (client) =>
+      ids.push(await client.create('noop')),
+    );
+    await settle(stage);
+    sides.push({ stage, ids, url, adminUrl });
+  }
+  type Side = (typeof sides)[number];
+
+  const cost =
+    (work: (client: LoadClient, side: Side) => Promise<unknown>) => async (side: Side) => {
+      const client = await LoadClient.connect(side.url, 2026);
+      return 1000 / (await rate([client], 1000, () => work(client, side)));
+    };
+  const cpu = async ({ stage }: Side): Promise<number> =>
+    (await stage.info('used_cpu_user')) + (await stage.info('used_cpu_sys'));
+  const costs: Record<string, (side: Side) => Promise<number>> = {
+    "Redis's idle CPU": async (side) => {
+      const before = await cpu(side);
+      await sleep(4000);
+      return (((await cpu(side)) - before) * 1000) / 4;
+    },
+    get: cost((client, { ids }) =>
+      client.request('tasks/get', { taskId: ids[Math.floor(Math.random() * ids.length)] }),
+    ),
+    list: cost((client) => client.request('tools/call', { name: 'list_tasks' })),
+    scrape: cost(async (_, { adminUrl }) => (await fetch(`${adminUrl}/metrics`)).text()),
+    // Each is cancelled again, so that the number of live tasks stays as it is.
+    'create and cancel': cost(async (client) =>
+      client.request('tasks/cancel', { taskId: await client.create('noop') }),
+    ),
+  };
+
+  const figures: Figure[] = [];
+  for (const [what, measure] of Object.entries(costs)) {
+    const [large, small] = await interleave(...sides.map((side) => () => measure(side)));
+    const unit = what.includes('CPU') ? ' ms/s' : ' ms';
+    figures.push(
+      ratio(`${what}, 100,000 live tasks to 10,000`, large!, small!, { atMost: 1.3 }, unit),
+    );
+  }
+  return figures;
+}
+
+export async function streams(): Promise<Figure[]> {
+  const stage = await Stage.open();
+  const frontEnd = await stage.frontEnd();
+  const creator = await LoadClient.connect(frontEnd.url, 2026);
+  const before = await stage.info('connected_clients');
+  const open: LoadClient[] = [];
+  for (let stream = 0; stream < 5000; stream++) {
+    const [listener, taskId] = await Promise.all([
+      LoadClient.connect(frontEnd.url, 2026),
+      creator.create('noop'),
+    ]);
+    open.push(listener);
+    await new Promise<void>((resolve, reject) => {
+      listener.onData = (text) => text.includes('"notifications/tasks"') && resolve();
+      listener
+        .request('subscriptions/listen', { notifications: { taskIds: [taskId] } })
+        .catch(reject);
+    });
+  }
+  const [memory, after] = [residentMemory(frontEnd), await stage.info('connected_clients')];
+  for (const listener of open) listener.close();
+  return [
+    {
+      what: '5,000 open streams',
+      measured: `${memory.toFixed(0)} MiB; Redis connections ${before} before, ${after} with them`,
+      target: 'under 300 MiB; no more connections',
+      met: memory < 300 && after <= before,
+    },
+  ];
+}
+
+export async function storage(): Promise<Figure[]> {
+  const count = 20_000;
+  const stage = await Stage.open();
+  const clients = await LoadClient.many(16, (await stage.frontEnd()).url, 2025);
+  const used = async (): Promise<number> =>
+    (await stage.info('used_memory')) - (await stage.info('mem_not_counted_for_evict'));
+  const empty = await used();
+  const perTask = async (state: string): Promise<Figure> => {
+    await settle(stage);
+    const kib = ((await used()) - empty) / count / 1024;
+    return {
+      what: `Redis memory for ${state} task`,
+      measured: `${kib.toFixed(2)} KiB`,
+      target: 'under 2.5 KiB',
+      met: kib < 2.5,
+    };
+  };
+  await spread(clients, count, (client) => client.create('noop'));
+  const queued = await perTask('a queued');
+  await stage.worker();
+  await until(async () => (await stage.finished('noop')) === count, 'the tasks', 300_000);
+  return [queued, await perTask('an ended')];
+}
+
+/** Flat is taken to mean: no more than a tenth more at the end than after the first quarter. */
+export async function endurance(): Promise<Figure[]> {
+  const stage = await Stage.open({ LONGHAUL_CONCURRENCY: '16' });
+  const processes = { 'front end': await stage.frontEnd(), worker: await stage.worker() };
+  const clients = await LoadClient.many(16, processes['front end'].url, 2025);
+  const readings: number[][] = [];
+  for (let quarter = 0; quarter < 4; quarter++) {
+    await spread(clients, 50_000, createToResult);
+    readings.push(Object.values(processes).map(residentMemory));
+  }
+  return Object.keys(processes).map((name, index) => {
+    const series = readings.map((reading) => reading[index]!);
+    return {
+      what: `${name} memory at 50, 100, 150 and 200 thousand tasks`,
+      measured: `${series.map((mib) => mib.toFixed(0)).join(', ')} MiB`,
+      target: 'flat',
+      met: series[3]! <= 1.1 * series[0]!,
+    };
+  });
+}

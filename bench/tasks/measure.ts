@@ -1,0 +1,81 @@
+/** One line of the report. */
+export interface Figure {
+  what: string;
+  measured: string;
+  target: string;
+  met: boolean;
+}
+
+export const ROUNDS: number = Number(process.env.BENCH_ROUNDS ?? 5);
+
+export function quantile(values: number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1]!;
+}
+
+export const median = (values: number[]): number => quantile(values, 0.5);
+
+/** The system's monotonic clock, which all processes share, in milliseconds. */
+export const clock = (): number => Number(process.hrtime.bigint()) / 1e6;
+
+/** Has every client do the work over and over for a while. Returns how often a second it was done. */
+export async function rate<Client>(
+  clients: Client[],
+  ms: number,
+  work: (client: Client) => Promise<unknown>,
+): Promise<number> {
+  const startedAt = clock();
+  let done = 0;
+  await Promise.all(
+    clients.map(async (client) => {
+      for (; clock() - startedAt < ms; done++) await work(client);
+    }),
+  );
+  return (done * 1000) / (clock() - startedAt);
+}
+
+/** Shares `count` pieces of work out among the clients. */
+export async function spread<Client>(
+  clients: Client[],
+  count: number,
+  work: (client: Client) => Promise<unknown>,
+): Promise<void> {
+  let left = count;
+  await Promise.all(
+    clients.map(async (client) => {
+      while (left-- > 0) await work(client);
+    }),
+  );
+}
+
+/** Measures the contenders in turn, in alternating order, after one round to warm up. */
+export async function interleave(...contenders: (() => Promise<number>)[]): Promise<number[][]> {
+  const series = contenders.map((): number[] => []);
+  for (let round = 0; round <= ROUNDS; round++) {
+    const order = [...contenders.keys()];
+    for (const index of round % 2 ? order : order.toReversed()) {
+      const value = await contenders[index]!();
+      if (round > 0) series[index]!.push(value);
+    }
+  }
+  return series;
+}
+
+/** The median of each round's ratio, with their range, against a bound. */
+export function ratio(
+  what: string,
+  ours: number[],
+  theirs: number[],
+  bound: { atLeast: number } | { atMost: number },
+  unit = '/s',
+): Figure {
+  const ratios = ours.map((value, round) => value / theirs[round]!);
+  const middle = median(ratios);
+  const range = `${Math.min(...ratios).toFixed(2)}–${Math.max(...ratios).toFixed(2)}`;
+  const show = (values: number[]): string => `${Number(median(values).toPrecision(3))}${unit}`;
+  return {
+    what,
+    measured: `${middle.toFixed(2)}× (${range}): ${show(ours)} to ${show(theirs)}`,
+    target: 'atLeast' in bound ? `at least ${bound.atLeast}×` : `at most ${bound.atMost}×`,
+    met: 'atLeast' in bound ? middle >= bound.atLeast : middle <= bound.atMost,
+  };
+}

@@ -1,0 +1,82 @@
+import { join } from 'node:path';
+import { until } from '../../test/support/until.js';
+import { LoadClient } from './load-client.js';
+import { clock, type Figure, interleave, rate, ratio, spread } from './measure.js';
+import { Stage } from './stage.js';
+
+const CLIENTS = 16;
+const ROUND = 3000;
+const here = (name: string): string => join(import.meta.dirname, name);
+
+async function besideSdk(): Promise<Record<'baseline' | 'older' | 'newer', LoadClient[]>> {
+  const stage = await Stage.open({ LONGHAUL_CONCURRENCY: String(CLIENTS) });
+  const [sdk, { url }] = await Promise.all([
+    stage.run(here('baseline-sdk.mjs')),
+    stage.frontEnd(),
+    stage.worker(),
+  ]);
+  return {
+    baseline: await LoadClient.many(CLIENTS, sdk.url, 2025),
+    older: await LoadClient.many(CLIENTS, url, 2025),
+    newer: await LoadClient.many(CLIENTS, url, 2026),
+  };
+}
+
+export async function polling(): Promise<Figure[]> {
+  const contenders = Object.values(await besideSdk()).map(async (clients) => {
+    const tasks = new Map<LoadClient, string>();
+    for (const client of clients) tasks.set(client, await client.create('noop'));
+    return () =>
+      rate(clients, ROUND, (client) => client.request('tasks/get', { taskId: tasks.get(client) }));
+  });
+  const [baseline, older, newer] = await interleave(...(await Promise.all(contenders)));
+  return [
+    ratio('tasks/get, 2025', older!, baseline!, { atLeast: 1.5 }),
+    ratio('tasks/get, 2026', newer!, baseline!, { atLeast: 1.5 }),
+  ];
+}
+
+export async function createToResult(client: LoadClient): Promise<unknown> {
+  return client.request('tasks/result', { taskId: await client.create('noop') });
+}
+
+export async function roundTrip(): Promise<Figure[]> {
+  const { baseline, older } = await besideSdk();
+  const [theirs, ours] = await interleave(
+    () => rate(baseline, ROUND, createToResult),
+    () => rate(older, ROUND, createToResult),
+  );
+  return [ratio('create to result', ours!, theirs!, { atLeast: 0.7 })];
+}
+
+/** Each side has a Redis, a producer and a worker of its own. The producer times each batch. */
+export async function pipeline(): Promise<Figure[]> {
+  const sides = ['longhaul', 'bullmq'].map(async (side) => {
+    const stage = await Stage.open({ LONGHAUL_CONCURRENCY: '64' });
+    await (side === 'longhaul' ? stage.worker() : stage.run(here('baseline-bullmq.mjs')));
+    const { url } = await stage.run(here('producer.mjs'), side);
+    return async () => Number(await (await fetch(url)).text());
+  });
+  const [ours, theirs] = await interleave(...(await Promise.all(sides)));
+  return [ratio('store, queue and runner', ours!, theirs!, { atLeast: 0.65 })];
+}
+
+export async function scaling(): Promise<Figure[]> {
+  const fleets = [4, 1].map(async (size) => {
+    const stage = await Stage.open({ LONGHAUL_CONCURRENCY: '4' });
+    const [{ url }] = await Promise.all([
+      stage.frontEnd(),
+      ...Array.from({ length: size }, () => stage.worker()),
+    ]);
+    const clients = await LoadClient.many(CLIENTS, url, 2026);
+    return async () => {
+      const [count, before, startedAt] = [240 * size, await stage.finished('nap'), clock()];
+      await spread(clients, count, (client) => client.create('nap'));
+      await until(async () => (await stage.finished('nap')) === before + count);
+      const perSecond = (count * 1000) / (clock() - startedAt);
+      return perSecond;
+    };
+  });
+  const [four, one] = await interleave(...(await Promise.all(fleets)));
+  return [ratio('four workers to one', four!, one!, { atLeast: 3.6 })];
+}

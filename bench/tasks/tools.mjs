@@ -1,0 +1,31 @@
+// Plain JavaScript, so that no compiler is loaded into the processes that are measured.
+import { appendFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { defineTool } from 'longhaul';
+
+/** The system's monotonic clock, which all processes share, in milliseconds. */
+const clock = () => Number(process.hrtime.bigint()) / 1e6;
+
+export const tools = [
+  defineTool({ name: 'noop', description: 'Does nothing.', run: () => 'ok' }),
+  defineTool({ name: 'nap', description: 'Takes 50 ms.', run: () => sleep(50, 'ok') }),
+  defineTool({
+    name: 'timed',
+    description: 'Says when it started and ended.',
+    async run() {
+      const startedAt = clock();
+      await sleep(40);
+      return { startedAt, endedAt: clock() };
+    },
+  }),
+  defineTool({
+    name: 'cancellable',
+    description: 'Notes when its signal fires.',
+    async run(_input, ctx) {
+      ctx.progress(1);
+      await once(ctx.signal, 'abort');
+      appendFileSync(process.env.BENCH_ABORTS, `${clock()}\n`);
+    },
+  }),
+];
