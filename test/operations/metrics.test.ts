@@ -1,5 +1,9 @@
+import { EventEmitter } from 'node:events';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { METRICS } from '../../src/metrics/catalogue.js';
+import { Instruments } from '../../src/metrics/instruments.js';
+import { observeRequests } from '../../src/metrics/observed.js';
+import type { Events } from '../../src/task/events.js';
 import { deploy, type Deployment } from '../support/deployment.js';
 import { bytes, startOrigin } from '../support/origin.js';
 import { until } from '../support/until.js';
@@ -163,6 +167,17 @@ test('transfers count their bytes, and the store its space', async () => {
   await expectMetric('transfer_bytes_total{direction="upload"}', content.length, worker());
   await expectMetric('store_used_bytes', content.length);
   expect(await value('store_free_bytes')).toBeGreaterThan(0);
+});
+
+test('requests are timed in seconds, and dropped notifications are added up', async () => {
+  const instruments = new Instruments();
+  const events: Events = new EventEmitter();
+  observeRequests(instruments, events, ['ping']);
+  events.emit('request', { method: 'ping', duration: 250 });
+  for (const count of [1, 4]) events.emit('dropped', { count });
+  const lines = (await instruments.text()).split('\n');
+  expect(lines).toContain('longhaul_request_duration_seconds_sum{method="ping"} 0.25');
+  expect(lines).toContain('longhaul_notifications_dropped_total 5');
 });
 
 test('with Redis frozen or dead a scrape says so, and no count is lost', async () => {

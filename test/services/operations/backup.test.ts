@@ -47,4 +47,7 @@ test('a backup made and restored as docs/operations.md says brings back results,
   expect(await (await fetch(files[0].url)).text()).toBe('kept');
   expect((await client.ended(running)).status).toBe('completed');
   expect(longhaul.effects(running, 'step first')).toHaveLength(1);
+  expect(
+    await longhaul.metric('longhaul_reconciler_repairs_total{kind="lock_expired"}'),
+  ).toBeGreaterThan(0);
 });
