@@ -27,6 +27,9 @@ export interface Statistics {
   counters: [labels: string[], total: number][];
 }
 
+/** A little over `ENQUEUE_PATIENCE` in lua/shared/record.lua. */
+const JUST_QUEUED = 2500;
+
 /** Costs the same however many tasks there are. It leaves the roster fresh. */
 export async function readStatistics(db: Database, roster: Roster): Promise<Statistics> {
   const [used] = await Promise.all([
@@ -71,18 +74,26 @@ export async function readStatistics(db: Database, roster: Roster): Promise<Stat
 }
 
 /**
- * The ids of the first tasks that are not done, and how many there are in all. They are in the
- * order of their timers, so running tasks, whose timer is their lock, come before a backlog.
+ * The ids of up to twice `most` tasks that are not done, and how many there are in all.
+ *
+ * Timers put running tasks, whose timer is their lock, ahead of a backlog. Only tasks that have
+ * just been queued come sooner, so those are read apart, or a burst would hide all the rest.
  */
 export async function readUnfinished(
   db: Database,
+  now: number,
   most: number,
 ): Promise<{ ids: string[]; total: number }> {
   const timers = db.key('timers');
-  const [ids, total] = await db.ask((redis) =>
-    Promise.all([redis.zrange(timers, '0', String(most - 1)), redis.zcard(timers)]),
+  const soon = now + JUST_QUEUED;
+  const [sooner, later, total] = await db.ask((redis) =>
+    Promise.all([
+      redis.zrangebyscore(timers, '-inf', soon, 'LIMIT', 0, most),
+      redis.zrangebyscore(timers, `(${soon}`, '+inf', 'LIMIT', 0, most),
+      redis.zcard(timers),
+    ]),
   );
-  return { ids, total };
+  return { ids: [...new Set([...sooner, ...later])], total };
 }
 
 function capacityOf(

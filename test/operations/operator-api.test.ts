@@ -148,12 +148,15 @@ test.each(['0'.repeat(32), 'not-an-id'])('the task %s is not found', async (task
 });
 
 test('behind a long backlog, the list is bounded and still has the running tasks', async () => {
-  await Promise.all(Array.from({ length: 210 }, () => client.create('elsewhere')));
+  const backlog = await Promise.all(Array.from({ length: 210 }, () => client.create('elsewhere')));
   const running = await client.create('once', { steps: [{ gate: 'never' }] });
   await longhaul.effect(running, 'started');
+  // The timers of a burst that has only just come, however long this machine took to send it.
+  const due = Date.now() + 2000;
+  await longhaul.redis.client.zadd(longhaul.key('timers'), ...backlog.flatMap((id) => [due, id]));
   const { body } = await ask('overview');
   expect(body.total).toBeGreaterThan(210);
-  expect(body.tasks.filter(({ status }: any) => status === 'queued')).toHaveLength(200 - 3);
+  expect(body.tasks).toHaveLength(200);
   expect(body.tasks).toContainEqual(expect.objectContaining({ id: running }));
   expect(body.tasks.at(-1).detail).toContain('no worker serves the pool "other"');
 });

@@ -31,14 +31,15 @@ export class Overview {
     const { namespace, db, roster, store } = this.parts;
     const [statistics, { ids, total }] = await Promise.all([
       readStatistics(db, roster),
-      readUnfinished(db, MOST_TASKS),
+      readUnfinished(db, roster.now(), MOST_TASKS),
     ]);
     const scene = this.#scene();
     const rank = ({ status, live }: TaskView): number =>
       live ? ORDER.indexOf(status) : ORDER.length;
     const tasks = (await store.readMany(ids))
       .map((record) => viewOf(record, scene))
-      .toSorted((a, b) => rank(a) - rank(b) || a.createdAt - b.createdAt);
+      .toSorted((a, b) => rank(a) - rank(b) || a.createdAt - b.createdAt)
+      .slice(0, MOST_TASKS);
     const finished = OUTCOMES.map((outcome) => ({
       outcome,
       count: statistics.counters
