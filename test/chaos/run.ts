@@ -19,7 +19,7 @@ export interface ChaosOptions {
   patience: number;
   /** Runs without the reconciler, which the checker must notice. */
   control?: boolean;
-  report?(line: string): void;
+  report?: (line: string) => void;
 }
 
 /** Calls wait while this many are open, so that a slow machine is not simply buried. */
@@ -33,7 +33,7 @@ export async function runChaos(options: ChaosOptions) {
     // With "everysec", a kill may take acknowledged writes with it: see docs/redis.md.
     redis: { config: { appendfsync: 'always' } },
     env: {
-      LONGHAUL_LOCK_DURATION: String(LOCK_DURATION) + 'ms',
+      LONGHAUL_LOCK_DURATION: `${LOCK_DURATION}ms`,
       LONGHAUL_INLINE_WAIT: '200ms',
       LONGHAUL_GRACE: '5s',
       LONGHAUL_CONCURRENCY: '16',

@@ -238,7 +238,7 @@ export class Model {
     deepStrictEqual(this.rig.ended.toSorted(), ended.map(({ id }) => id).toSorted());
     const counters = Object.entries(this.#keyspace[`${PREFIX}counters`]?.value ?? {});
     const counted = counters.flatMap(([name, n]) =>
-      name.startsWith('finished ') ? Array(Number(n)).fill(name) : [],
+      name.startsWith('finished ') ? Array<string>(Number(n)).fill(name) : [],
     );
     deepStrictEqual(
       counted.toSorted(),

@@ -47,7 +47,7 @@ describe('a short run with every kind of fault', () => {
 });
 
 test('without the reconciler, the checker finds tasks that are stuck', async () => {
-  const { violations } = await runChaos({
+  const { violations, history } = await runChaos({
     seed: 1,
     tasks: 40,
     faults: 1,
@@ -55,4 +55,9 @@ test('without the reconciler, the checker finds tasks that are stuck', async () 
     control: true,
   });
   expect(rulesOf(violations)).toContain('stuck');
+  // Nothing wakes a task from its backoff, whereas a slow machine would hold up the others too.
+  const succeeded = history.stories.filter(({ last }) => last?.state === 'succeeded');
+  const kinds = succeeded.map(({ call }) => call.kind);
+  expect(kinds).toContain('once');
+  expect(kinds).not.toContain('retrying');
 });
