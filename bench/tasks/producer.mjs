@@ -53,3 +53,4 @@ const server = createServer(async (_request, response) => {
   console.error(JSON.stringify({ msg: 'ready', url: `http://127.0.0.1:${server.address().port}` }));
 });
 server.keepAliveTimeout = 600_000;
+process.on('SIGTERM', () => process.exit());
