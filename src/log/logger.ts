@@ -1,4 +1,11 @@
-import { destination, type Logger, pino, stdSerializers, stdTimeFunctions } from 'pino';
+import {
+  destination,
+  type DestinationStream,
+  type Logger,
+  pino,
+  stdSerializers,
+  stdTimeFunctions,
+} from 'pino';
 import { readable } from './readable.js';
 
 export type Log = Logger;
@@ -8,7 +15,7 @@ export function createLog(name: string, level: string): Log {
   const { stderr } = process;
   const sink = stderr.isTTY
     ? { write: (line: string) => void stderr.write(readable(line, stderr.hasColors())) }
-    : destination({ fd: 2, sync: true });
+    : gathering(destination({ fd: 2, sync: true }));
   return pino(
     {
       level,
@@ -19,6 +26,22 @@ export function createLog(name: string, level: string): Log {
     },
     sink,
   );
+}
+
+/** Makes one system call for the lines of one tick. They are out before any I/O or timer runs. */
+function gathering(sink: DestinationStream): DestinationStream {
+  let lines = '';
+  const flush = (): void => {
+    process.off('exit', flush);
+    sink.write(lines);
+    lines = '';
+  };
+  return {
+    write(line) {
+      if (!lines) process.once('exit', flush).nextTick(flush);
+      lines += line;
+    },
+  };
 }
 
 /** Leaves out an error's other properties: clients hang whole requests on them, headers and all. */

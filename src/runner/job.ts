@@ -123,13 +123,25 @@ export class ClaimedJob {
     const { claim, place } = this;
     const { id: taskId, owner, path, attempt, failures } = claim.task;
     try {
-      const { baseUrl, ...input } = claim.input();
+      const { baseUrl, arguments: args, prepared, askable } = claim.input();
       const { maxResultSize } = place.settings;
       const { resumable, control } = this.holding;
       const memos = claim.memos();
       const files = place.filesFor({ fence: claim.fence, owner, baseUrl });
       return [
-        { ...input, taskId, owner, path, attempt, failures, resumable, memos, maxResultSize },
+        {
+          arguments: args,
+          prepared,
+          askable,
+          taskId,
+          owner,
+          path,
+          attempt,
+          failures,
+          resumable,
+          memos,
+          maxResultSize,
+        },
         { journal: claim, control, files, log: this.#log },
       ];
     } catch (err) {

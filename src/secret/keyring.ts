@@ -36,6 +36,10 @@ export class Keyring {
     return this.#keys.map((key) => key.id);
   }
 
+  get currentId(): string {
+    return this.#current.id;
+  }
+
   /** `<key id>.<nonce, ciphertext and tag in base64url>` of the value's JSON. */
   seal(value: unknown, context: string): Sealed {
     const nonce = secureBytes(NONCE_BYTES);

@@ -68,7 +68,7 @@ export class AttemptStore {
     terms: ClaimTerms,
     willStart = (): boolean => true,
   ): Promise<Claim | undefined> {
-    const args = { ...fence, ...terms, keyIds: this.#keyIds };
+    const args = { fence, terms, keyIds: this.#keyIds };
     const grant = await persist<Grant | undefined>(this.db, 'claim', args);
     if (!grant) return;
     if (terms.replicas > 0 && !(await this.#replicated(terms.replicas, fence, willStart))) return;
@@ -145,7 +145,8 @@ export class Claim implements Journal {
   finish(ending: Ending, terms: { leaving: boolean; budget?: ResultBudget }): Promise<Finished> {
     const result = 'result' in ending ? ending.result : undefined;
     return this.#write('finish', {
-      ...terms,
+      leaving: terms.leaving,
+      budget: terms.budget,
       ending: ending.kind,
       final: ending.final,
       delay: 'delay' in ending ? ending.delay : undefined,
@@ -169,7 +170,8 @@ export class Claim implements Journal {
   }
 
   #write<Reply>(script: string, args: object): Promise<Reply> {
-    return persist(this.db, script, { ...args, fence: this.fence, keyId: this.seal.keyId });
+    const { fence, seal } = this;
+    return persist(this.db, script, Object.assign(args, { fence, keyId: seal.keyId }));
   }
 }
 

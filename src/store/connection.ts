@@ -53,8 +53,22 @@ export function connect(address: RedisAddress, temper: Temper): Connection {
           enableOfflineQueue: patient,
           retryStrategy: retryDelay,
         });
+  if (connection instanceof Redis) gatherWrites(connection);
   // Outages are reported once, by the health check, and not by each connection's every retry.
   return connection.on('error', () => {});
+}
+
+/** Has the commands of one tick leave in one system call, BullMQ's among them. */
+function gatherWrites(redis: Redis): void {
+  const send = redis.sendCommand.bind(redis);
+  redis.sendCommand = (command, pipeline) => {
+    const stream = redis.stream as Redis['stream'] | undefined;
+    if (stream?.writableCorked === 0) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    return send(command, pipeline);
+  };
 }
 
 /**

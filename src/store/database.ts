@@ -1,5 +1,6 @@
 import type { EventMap } from '../task/events.js';
 import { messageOf, Unavailable } from '../task/faults.js';
+import { Batcher } from './batch.js';
 import { type Connection, serverOf } from './connection.js';
 import { assemble } from './lua.js';
 import { Replication } from './replication.js';
@@ -36,7 +37,20 @@ export class RedisUnavailable extends Unavailable {
   }
 }
 
-type ScriptCommand = (prefix: string, args: string) => Promise<string>;
+type ScriptCommand = (prefix: string, ...calls: string[]) => Promise<string[]>;
+type Sender = (json: string) => Promise<string>;
+
+interface Served<Reply> {
+  reply: Reply;
+  effects?: Effect[];
+  failure?: string;
+}
+
+/**
+ * The three scripts that every task needs. Others overtake a batch that is still open, which is
+ * safe: whatever depends on one of these waits for its reply.
+ */
+const BATCHED = new Set(['create', 'claim', 'finish']);
 
 const PASSING_REPLY =
   /^(LOADING|READONLY|CLUSTERDOWN|MASTERDOWN|TRYAGAIN|BUSY|OOM|MISCONF|NOREPLICAS)\b/;
@@ -44,6 +58,7 @@ const PASSING_REPLY =
 /** One namespace of one Redis: its keys and its scripts. */
 export class Database {
   readonly #prefix: string;
+  readonly #senders = new Map<string, Sender>();
   #replication?: Replication;
 
   constructor(
@@ -61,10 +76,10 @@ export class Database {
 
   /** Runs `lua/<script>.lua` and carries out its effects. `args` must hold no `null`. */
   async run<Reply>(script: string, args: object): Promise<Reply> {
-    const command = this.#commandFor(script);
-    const json = await this.ask(() => command(this.#prefix, JSON.stringify(args)));
-    const { reply, effects = [] } = JSON.parse(json) as { reply: Reply; effects?: Effect[] };
+    const json = await this.#senderOf(script)(JSON.stringify(args));
+    const { reply, effects = [], failure } = JSON.parse(json) as Served<Reply>;
     for (const effect of effects) this.onEffect(effect);
+    if (failure) throw new Error(`The script ${script} failed: ${failure}`);
     return reply;
   }
 
@@ -94,12 +109,22 @@ export class Database {
     }
   }
 
-  #commandFor(script: string): ScriptCommand {
+  #senderOf(script: string): Sender {
+    let sender = this.#senders.get(script);
+    if (!sender) this.#senders.set(script, (sender = this.#define(script)));
+    return sender;
+  }
+
+  #define(script: string): Sender {
     const name = `longhaul-${script}`;
     const commands = this.connection as unknown as Record<string, ScriptCommand | undefined>;
     if (!commands[name]) {
       this.connection.defineCommand(name, { numberOfKeys: 1, lua: assemble(script) });
     }
-    return commands[name]!.bind(this.connection);
+    const send = (calls: string[]): Promise<string[]> =>
+      this.ask(() => commands[name]!(this.#prefix, ...calls));
+    if (!BATCHED.has(script)) return async (json) => (await send([json]))[0]!;
+    const batcher = new Batcher(send);
+    return (json) => batcher.call(json);
   }
 }

@@ -11,8 +11,7 @@ const ADMITTING = new Set(['create', 'open-session']);
 
 /**
  * The whole source of `lua/<name>.lua`: the constants that it uses, each part of `lua/shared`
- * that it includes, and its own body. The script replies with the JSON of what the body returns
- * and of its effects.
+ * that it includes, and its own body, which `serve` in base.lua runs.
  */
 export function assemble(name: string): string {
   const parts = new Map<string, string>();
@@ -23,17 +22,11 @@ export function assemble(name: string): string {
     return source;
   };
   const body = gather(read(name));
-  const code = [...parts.values(), `local function main()\n${body}\nend`].join('\n');
+  const code = [...parts.values(), `return serve(function()\n${body}\nend)`].join('\n');
   const constants = Object.entries(CONSTANTS)
     .filter(([constant]) => code.includes(constant))
     .map(([constant, value]) => `local ${constant} = ${literal(value)}`);
-  return [
-    ADMITTING.has(name) ? '#!lua' : '#!lua flags=allow-oom',
-    ...constants,
-    code,
-    'local reply = main()',
-    'return cjson.encode({ reply = reply, effects = effects[1] and effects })',
-  ].join('\n');
+  return [ADMITTING.has(name) ? '#!lua' : '#!lua flags=allow-oom', ...constants, code].join('\n');
 }
 
 function read(name: string): string {

@@ -38,7 +38,7 @@ export class TaskSeal {
 
   /** The key that `seal` uses, which scripts note as in use. */
   get keyId(): string {
-    return this.keyring.ids[0]!;
+    return this.keyring.currentId;
   }
 
   seal<Part extends keyof Contents>(part: Part, value: Contents[Part], slot = ''): Sealed {

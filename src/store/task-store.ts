@@ -43,19 +43,14 @@ export class TaskStore {
     return new TaskSeal(this.keyring, taskId);
   }
 
-  async create({
-    task,
-    input,
-    idempotencyKey,
-    progressToken,
-    ...rest
-  }: NewTask): Promise<Creation> {
+  async create(call: NewTask): Promise<Creation> {
+    const { task, input, idempotencyKey, progressToken, session } = call;
     const id = newId();
     const seal = this.sealOf(id);
     const token =
-      rest.session === undefined || progressToken === undefined
+      session === undefined || progressToken === undefined
         ? undefined
-        : seal.seal('progressToken', { session: rest.session, token: progressToken });
+        : seal.seal('progressToken', { session, token: progressToken });
     const idempotency =
       idempotencyKey === undefined
         ? undefined
@@ -67,8 +62,11 @@ export class TaskStore {
             ),
           };
     const reply = await this.db.run<Creation | { unreadable: string }>('create', {
-      ...rest,
-      task: { ...task, id, progressToken: token },
+      task: Object.assign({ id, progressToken: token }, task),
+      timeout: call.timeout,
+      maxTasks: call.maxTasks,
+      maxTasksPerOwner: call.maxTasksPerOwner,
+      session,
       input: seal.seal('input', input),
       keyId: seal.keyId,
       idempotency,

@@ -2,6 +2,7 @@
 -- Returns nothing where the job should simply be dropped.
 -- include lifecycle
 local RETRY_ELSEWHERE = 1000
+local fence, terms = args.fence, args.terms
 
 local function grant(task, queue_wait)
   local stored = {}
@@ -12,16 +13,16 @@ local function grant(task, queue_wait)
 end
 
 local function missing_here(task)
-  if not args.hasTool then return 'no_tool' end
+  if not terms.hasTool then return 'no_tool' end
   for id in pairs(task.keys) do
     if not args.keyIds[id] then return 'no_key' end
   end
 end
 
-local task = load(args.taskId)
-if not task or task.generation ~= args.generation then return end
+local task = load(fence.taskId)
+if not task or task.generation ~= fence.generation then return end
 -- The reply to this very claim was lost with its connection, and it has been sent again.
-if task.lock and task.lock.token == args.token then return grant(task, 0) end
+if task.lock and task.lock.token == fence.token then return grant(task, 0) end
 -- BullMQ redelivers a job that it thinks stalled, but only the reconciler takes a lock away.
 if task.state ~= 'queued' then return end
 
@@ -37,8 +38,8 @@ end
 
 local limits = {}
 if not task.outcome then
-  limits['owner ' .. task.pool .. ' ' .. task.owner] = args.maxRunningPerOwner
-  limits['tool ' .. task.tool] = args.maxRunning
+  limits['owner ' .. task.pool .. ' ' .. task.owner] = terms.maxRunningPerOwner
+  limits['tool ' .. task.tool] = terms.maxRunning
 end
 local full = full_cap(limits)
 if full then
@@ -50,12 +51,12 @@ local queue_wait = now - task.readyAt
 take_places(task, limits)
 leave_line(task, true)
 move(task, 'claim')
-task.lock = { token = args.token, worker = args.worker, duration = args.lockDuration, since = now }
+task.lock = { token = fence.token, worker = terms.worker, duration = terms.lockDuration, since = now }
 tally(key('gauges'), 'running ' .. task.pool, 1)
 if not task.outcome then
   task.attempt = task.attempt + 1
   -- If a deploy changed the tool's mind, at most once is the promise to keep.
-  task.resumable = task.resumable and args.resumable
+  task.resumable = task.resumable and terms.resumable
 end
 save(task)
 return grant(task, queue_wait)

@@ -1,9 +1,11 @@
--- What every script has: its arguments, Redis's clock, and a list of effects for its caller.
+-- What every script has: its arguments, Redis's clock, tallies, and effects for its caller.
 --
 -- All keys of a namespace share the hash tag in KEYS[1], so a script may reach any of them on a
 -- cluster too. docs/storage.md lists them.
-local args = cjson.decode(ARGV[1])
 local call = redis.call
+
+-- Those of the call in hand: see `serve`.
+local args, effects
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -12,30 +14,62 @@ local function key(name, suffix)
   return suffix and (KEYS[1] .. name .. ':' .. suffix) or (KEYS[1] .. name)
 end
 
--- What the calling process should do once the script has committed, such as adding a job.
-local effects = {}
+-- Says what the calling process should do once the script has committed, such as add a job.
 local function effect(kind, fields)
   fields.kind = kind
+  effects = effects or {}
   effects[#effects + 1] = fields
 end
 
--- Tallies are hash fields that vanish at zero, so that idle owners leave nothing behind.
+-- Tallies are hash fields that vanish at zero, so that idle owners leave nothing behind. Each is
+-- read at most once and written once, at the end, however many calls of a batch change it.
+local tallies = {}
+
+local function tally_of(hash, field)
+  local name = hash .. ' ' .. field
+  tallies[name] = tallies[name] or { hash = hash, field = field, change = 0 }
+  return tallies[name]
+end
+
 local function tally(hash, field, by)
-  local total = call('HINCRBY', hash, field, by)
-  if total <= 0 then call('HDEL', hash, field) end
-  return total
+  local entry = tally_of(hash, field)
+  entry.change = entry.change + by
 end
 
 local function tallied(hash, field)
-  return tonumber(call('HGET', hash, field)) or 0
+  local entry = tally_of(hash, field)
+  entry.stored = entry.stored or tonumber(call('HGET', hash, field)) or 0
+  return entry.stored + entry.change
 end
 
 -- Counters live beside the write that they count, so that no crash can lose or repeat one.
 local function count(...)
-  call('HINCRBY', key('counters'), table.concat({ ... }, ' '), 1)
+  tally(key('counters'), table.concat({ ... }, ' '), 1)
 end
 
 -- Who may use an owner's things: see src/task/owner.ts.
 local function circle(owner)
   return string.match(owner, '^anonymous:') or owner
+end
+
+-- Runs a script's body once for each call in ARGV. One that fails does not spoil the others.
+local function serve(body)
+  local replies = {}
+  for index, json in ipairs(ARGV) do
+    effects = nil
+    local ok, reply = pcall(function()
+      args = cjson.decode(json)
+      return body()
+    end)
+    local failure = not ok and (type(reply) == 'table' and reply.err or reply) or nil
+    if not ok then reply = nil end
+    replies[index] = cjson.encode({ reply = reply, effects = effects, failure = failure })
+  end
+  for _, entry in pairs(tallies) do
+    -- Formatted here, since Lua would write a large number with an exponent.
+    if entry.change ~= 0 and call('HINCRBY', entry.hash, entry.field, string.format('%d', entry.change)) <= 0 then
+      call('HDEL', entry.hash, entry.field)
+    end
+  end
+  return replies
 end

@@ -58,7 +58,8 @@ local function take_places(task, limits)
   for cap, limit in pairs(limits) do
     task.places = task.places or {}
     task.places[cap] = true
-    if tally(key('running'), cap, 1) >= limit and cap == woken_by then woken_by = nil end
+    tally(key('running'), cap, 1)
+    if cap == woken_by and tallied(key('running'), cap) >= limit then woken_by = nil end
   end
   -- The cap has room still, or has been lifted since: let the next one try.
   if woken_by then wake_next_held(woken_by) end

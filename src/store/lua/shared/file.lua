@@ -15,10 +15,8 @@ local FILE_RECHECK = 5000
 -- How long whoever has taken bytes to remove is left to it.
 local TRASH_PATIENCE = 60000
 
--- Lua would write a large number with an exponent, and a negative zero with its sign.
 local function use_bytes(file, bytes)
-  if bytes == file.bytes then return end
-  local change = string.format('%.0f', bytes - file.bytes)
+  local change = bytes - file.bytes
   tally(key('file-usage'), 'all', change)
   tally(key('file-usage'), 'bytes:' .. file.owner, change)
   file.bytes = bytes

@@ -36,9 +36,9 @@ end
 -- `first` is for work that was cut short through no fault of its own, and has had its turn.
 local function join_line(task, first)
   local line = key('line', task.pool)
-  local waiting = tally(line, 'owner:' .. task.owner, 1)
+  tally(line, 'owner:' .. task.owner, 1)
   local round = round_of(task.pool)
-  task.turn = first and round or round + waiting
+  task.turn = first and round or round + tallied(line, 'owner:' .. task.owner)
   task.readyAt = now
   issue_job(task, round)
 end
@@ -46,11 +46,14 @@ end
 local function leave_line(task, starting)
   local line = key('line', task.pool)
   call('ZREM', key('ready', task.pool), task.id)
-  local left = tally(line, 'owner:' .. task.owner, -1)
-  if left <= 0 and call('HLEN', line) == call('HEXISTS', line, 'round') then
-    call('DEL', line)
+  tally(line, 'owner:' .. task.owner, -1)
+  local empty = tallied(line, 'owner:' .. task.owner) == 0
+    and tallied(key('gauges'), 'held ' .. task.pool) == 0
+    and call('EXISTS', key('ready', task.pool)) == 0
+  if empty then
+    tally(line, 'round', -round_of(task.pool))
   elseif starting and task.turn > round_of(task.pool) then
-    call('HINCRBY', line, 'round', 1)
+    tally(line, 'round', 1)
   end
   task.turn, task.readyAt, task.enqueued = nil, nil, nil
 end
