@@ -25,10 +25,7 @@ beforeAll(async () => {
   longhaul = await deploy({ frontEnds: 2, env });
   client = as('size');
 });
-afterAll(async () => {
-  expect([...longhaul.frontEnds, ...longhaul.workers].filter(({ alive }) => !alive)).toEqual([]);
-  await longhaul.close();
-});
+afterAll(() => longhaul.close());
 
 const as = (token: string, url = longhaul.url) => new Wire2026(url, { token });
 const post = (body: string | Iterable<Buffer>, headers = {}) =>

@@ -9,7 +9,7 @@ export function rawHttp(
   body: string | Iterable<Buffer> = PING,
 ) {
   return new Promise<{ status: number; headers: any; text: string }>((resolve, reject) => {
-    const headers = { 'content-type': 'application/json', ...options.headers };
+    const headers = { 'content-type': 'application/json', ...(options.headers as object) };
     const outgoing = request(
       url,
       { method: 'POST', agent: false, ...options, headers },
