@@ -9,18 +9,11 @@ const nextLane = useLanes(9);
 describe.concurrent('kill -9', () => {
   test('of one worker after another by a task ends it interrupted, and the pool goes on', async () => {
     const lane = nextLane();
-    const poison = await lane.create('resumable', [{ gate: 'self' }, { die: true }]);
-    for (let death = 1; death <= 5; death++) {
-      const gated = death === 1;
-      const worker = lane.addWorker({ LONGHAUL_LOCK_DURATION: gated ? '3s' : '500ms' });
-      // The later ones may die before they can say that they are ready.
-      await worker.catch(() => {});
-      if (gated) lane.longhaul.openGate(poison);
-      await until(async () => (await lane.longhaul.record(poison)).history?.length >= death);
-    }
-    const next = await lane.create('once');
-    await lane.addWorker();
+    const workers = await Promise.all(Array.from({ length: 6 }, () => lane.addWorker()));
+    const poison = await lane.create('resumable', [{ die: true }]);
     await expectDone(lane.longhaul, poison, 'interrupted', 5);
+    expect(workers.filter(({ alive }) => alive)).toHaveLength(1);
+    const next = await lane.create('once');
     await expectDone(lane.longhaul, next, 'succeeded', 1);
     expect((await lane.client.get(poison)).statusMessage).toMatch(/worker after worker died/);
   });

@@ -15,8 +15,6 @@ export class Link {
   readonly url = `unix://${this.#path}`;
   /** Changes what Redis says. */
   rewrite = (reply: string) => reply;
-  /** How many connections have been made through it. */
-  connections = 0;
   readonly #server = createServer((client) => this.#accept(client));
   readonly #sockets = new Set<Socket>();
   #trap?: { way: Way; pattern: RegExp; sprung: () => void };
@@ -51,7 +49,6 @@ export class Link {
 
   #accept(client: Socket) {
     if (this.#down) return void client.destroy();
-    this.connections++;
     const server = createConnection(this.redis.socket);
     this.#pass('requests', client, server);
     this.#pass('replies', server, client);
