@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { Client as Client2 } from '@modelcontextprotocol/client';
 import { NodeStreamableHTTPServerTransport, toNodeHandler } from '@modelcontextprotocol/node';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { InMemoryTaskStore } from '@modelcontextprotocol/sdk/experimental/tasks';
@@ -7,6 +8,7 @@ import { McpServer as McpServer1 } from '@modelcontextprotocol/sdk/server/mcp.js
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
 import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 import { createMcpHandler, McpServer as McpServer2 } from '@modelcontextprotocol/server';
+import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import express from 'express';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { z } from 'zod';
@@ -204,6 +206,25 @@ describe('a 2026 client of a 2.x McpServer', () => {
     expect(structuredContent).toMatchObject({ status: 'working' });
   });
 });
+
+test.each(['legacy', 'auto'] as const)(
+  'over stdio, a 2.x McpServer puts a question to a client that negotiates as %s',
+  async (mode) => {
+    const [near, far] = InMemoryTransport.createLinkedPair();
+    serveStdio(() => build(McpServer2, 'local'), { transport: far as never });
+    const client = new Client2(INFO, {
+      capabilities: { elicitation: { form: {} } },
+      versionNegotiation: { mode },
+    });
+    client.setRequestHandler('elicitation/create', () => ZOE);
+    await client.connect(near as never);
+    let result: any = await client.callTool({ name: 'greet' });
+    const taskId = result.structuredContent?.taskId;
+    if (taskId) result = await client.callTool({ name: 'wait_task', arguments: { taskId } });
+    expect(result.content).toEqual([{ type: 'text', text: 'Hello, Zoë' }]);
+    await client.close();
+  },
+);
 
 describe('registerOn', () => {
   test('serves an McpServer that has no tools, and checks scopes', async () => {

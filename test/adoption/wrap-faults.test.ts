@@ -7,6 +7,7 @@ import { patientFetch } from '../../src/wrap/patient-fetch.js';
 import type { Deployment } from '../support/deployment.js';
 import { freePort } from '../support/ports.js';
 import { runCli, temporaryDirectory } from '../support/process.js';
+import { until } from '../support/until.js';
 import { Wire2026 } from '../support/wire.js';
 import { gone } from './fixtures/processes.js';
 import { deployWrapping, fixtureServer, startHttpUpstream, textOf } from './fixtures/wrapping.js';
@@ -211,12 +212,14 @@ test('an HTTP server may be silent for longer than fetch would bear', async () =
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
   const url = `http://127.0.0.1:${(server.address() as any).port}/`;
   const slot = Symbol.for('undici.globalDispatcher.1');
+  await fetch('data:,'); // Node makes its dispatcher on first use.
   const usual = Reflect.get(globalThis, slot);
   // Its five minutes, made short.
   Reflect.set(globalThis, slot, new usual.constructor({ headersTimeout: 1 }));
   try {
     const patient = patientFetch(url);
     await expect(fetch(url)).rejects.toMatchObject({ cause: { code: 'UND_ERR_HEADERS_TIMEOUT' } });
+    await until(() => waiting.length === 2, 'both requests to arrive');
     for (const respond of waiting) respond();
     expect(await (await patient).text()).toBe('late');
   } finally {
