@@ -11,7 +11,8 @@ import type { Stage } from './stage.js';
 const GiB = 1024 * MiB;
 const inMiB = (bytes: number): string => `${Math.round(bytes / MiB)} MiB`;
 
-type Row = (stage: Stage, rounds: number) => Promise<void>;
+/** `size` is that of the rows `download` and `upload`. */
+type Row = (stage: Stage, rounds: number, size: number) => Promise<void>;
 
 async function saving(stage: Stage, work: (path: string) => Promise<unknown>): Promise<Cost> {
   const path = join(stage.directory, 'saved');
@@ -20,9 +21,9 @@ async function saving(stage: Stage, work: (path: string) => Promise<unknown>): P
   return cost;
 }
 
-const download: Row = async (stage, rounds) => {
-  console.log('1 GiB download, hashed and synced to disk (target: 1.0×)');
-  const source = await stage.source(GiB);
+const download: Row = async (stage, rounds, size) => {
+  console.log(`${inMiB(size)} download, hashed and synced to disk (target: 1.0×)`);
+  const source = await stage.source(size);
   const url = `${stage.nginx}/${source.name}`;
   await compare(rounds, () => stage.transfer('download', { url }, source), {
     'curl, openssl, sync': () =>
@@ -56,9 +57,9 @@ const throttled: Row = async (stage, rounds) => {
   });
 };
 
-const upload: Row = async (stage, rounds) => {
-  console.log('1 GiB upload to MinIO, with the same parts and concurrency (target: 1.0×)');
-  const source = await stage.source(GiB);
+const upload: Row = async (stage, rounds, size) => {
+  console.log(`${inMiB(size)} upload to MinIO, with the same parts and concurrency (target: 1.0×)`);
+  const source = await stage.source(size);
   const rclone =
     (...flags: string[]) =>
     (): Promise<Cost> =>
@@ -74,7 +75,7 @@ const upload: Row = async (stage, rounds) => {
           `--s3-endpoint=${stage.minio}`,
           `--s3-access-key-id=${AWS_ENV.AWS_ACCESS_KEY_ID}`,
           `--s3-secret-access-key=${AWS_ENV.AWS_SECRET_ACCESS_KEY}`,
-          `--s3-chunk-size=${partSizeFor(GiB)}B`,
+          `--s3-chunk-size=${partSizeFor(size)}B`,
           `--s3-upload-concurrency=${PARTS_AT_ONCE}`,
           `--multi-thread-streams=${PARTS_AT_ONCE}`,
           ...flags,

@@ -67,9 +67,10 @@ export class Stage {
     const path = join(this.directory, 'www', name);
     const file = await open(path, 'w');
     for (let at = 0; at < size; at += zeros.length) {
-      const block = at < 1024 * MiB ? bytes(zeros.length, at) : zeros;
+      const [length, hole] = [Math.min(zeros.length, size - at), at >= 1024 * MiB];
+      const block = hole ? zeros.subarray(0, length) : bytes(length, at);
       hash.update(block);
-      if (block !== zeros) await file.write(block);
+      if (!hole) await file.write(block);
     }
     await file.truncate(size);
     await file.sync();
