@@ -8,6 +8,7 @@
 --   file-usage       bytes in all and by owner, and files by owner
 --   file-timers      when to look at each file again
 --   file-trash       files without a record whose bytes may still be there
+--   store-scanned    set for an hour by the process that scans the store for orphans
 -- include record
 
 -- How soon the sweep notices that a draft's task, or a file's last reader, has ended.
