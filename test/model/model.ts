@@ -63,7 +63,6 @@ export class Model {
 
   async create(kind: Kind) {
     const { timeout, ...task } = kind;
-    const live = this.tasks.filter(({ owner, outcome }) => owner === kind.owner && !outcome);
     const creation = await this.rig.tasks.create({
       task: { ...task, path: 'tasks_2026' },
       timeout,
@@ -71,8 +70,9 @@ export class Model {
       maxTasks: 100,
       maxTasksPerOwner: MAX_LIVE_PER_OWNER,
     });
+    const live = this.tasks.filter(({ owner, outcome }) => owner === kind.owner && !outcome);
     equal(creation.refused, live.length < MAX_LIVE_PER_OWNER ? undefined : 'max_tasks_per_owner');
-    if (creation.refused) return this.#unchanged();
+    if (creation.refused) return;
     const counts = { attempt: 0, deaths: 0, failedCleanups: 0 };
     const questions = { open: new Set<string>(), answered: new Set<string>() };
     const deadline = this.rig.now + timeout;

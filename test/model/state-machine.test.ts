@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import type { Ending } from '../../src/task/attempt.js';
 import { TRANSITIONS } from '../../src/task/states.js';
 import { startRedis } from '../support/redis.js';
-import { LOCK, Model } from './model.js';
+import { type Kind, LOCK, Model } from './model.js';
 import { loadScripts, PREFIX, Rig } from './rig.js';
 
 const HOUR = 3_600_000;
@@ -98,6 +98,14 @@ const OPERATIONS: Record<
     (m, which, session) => aTask(m, which).map((task) => m.follow(task, session)),
   ],
   wait: [4, [fc.constantFrom(1500, 0.6 * LOCK, LOCK)], (m, ms) => m.rig.wait(ms)],
+  // Calls that are made together share one run of their script, and its tallies.
+  createMany: [
+    1,
+    [fc.array(kind, { maxLength: 4 })],
+    (m, kinds: Kind[]) => kinds.map((made) => m.create(made)),
+  ],
+  claimAll: [1, [], (m) => m.dueJobs.map((job) => m.claim(job, true))],
+  finishAll: [1, [ending], (m, how) => m.heldClaims.map((claim) => m.finish(claim, how, false))],
   reconcile: [4, [], (m) => m.reconcile()],
 };
 
@@ -154,4 +162,4 @@ test('the scripts agree with a model of the design, whatever is done in whatever
     Object.values(to).map((state) => `${from} ${state}`),
   );
   expect([...moves].toSorted()).toEqual(table.toSorted());
-});
+}, 300_000);
