@@ -11,7 +11,7 @@ import type { Stage } from './stage.js';
 const GiB = 1024 * MiB;
 const inMiB = (bytes: number): string => `${Math.round(bytes / MiB)} MiB`;
 
-/** `size` is that of the rows `download` and `upload`. */
+/** `size` is that of the rows `download`, `upload` and `resume`. */
 type Row = (stage: Stage, rounds: number, size: number) => Promise<void>;
 
 async function saving(stage: Stage, work: (path: string) => Promise<unknown>): Promise<Cost> {
@@ -92,15 +92,15 @@ const upload: Row = async (stage, rounds, size) => {
   );
 };
 
-const resume: Row = async (stage, rounds) => {
+const resume: Row = async (stage, rounds, size) => {
   console.log(
-    'Bytes fetched again after kill -9, half-way through 1 GiB (target: 64 MiB a connection)',
+    `Bytes fetched again after kill -9, half-way through ${inMiB(size)} (target: 64 MiB a connection)`,
   );
-  const source = await stage.source(GiB);
+  const source = await stage.source(size);
   const log = join(stage.directory, 'access.log');
   const brisk = { LONGHAUL_LOCK_DURATION: '3s' };
   await stage.replaceWorker('SIGTERM', brisk);
-  for (const connections of [1, 4]) {
+  for (const connections of [4, 1]) {
     const again: number[] = [];
     for (let round = 0; round < rounds; round++) {
       writeFileSync(log, '');
@@ -108,7 +108,7 @@ const resume: Row = async (stage, rounds) => {
         url: `${stage.nginx}/${source.name}`,
         connections,
       });
-      await until(async () => (await stage.longhaul.record(taskId)).progress.done >= GiB / 2);
+      await until(async () => (await stage.longhaul.record(taskId)).progress.done >= size / 2);
       await stage.replaceWorker('SIGKILL', brisk);
       const { file } = await stage.result(taskId, source);
       if ((await stage.longhaul.record(taskId)).attempt < 2)
@@ -117,7 +117,7 @@ const resume: Row = async (stage, rounds) => {
       const sent = readFileSync(log, 'utf8')
         .split('\n')
         .reduce((sum, line) => sum + Number(line), 0);
-      again.push((sent - GiB) / connections);
+      again.push((sent - size) / connections);
     }
     console.log(
       `  ${connections} at once: at most ${inMiB(Math.max(...again))} a connection in ${rounds} rounds`,

@@ -45,7 +45,7 @@ export class DiskPartial implements PartialFile {
         await writeFully(handle, bytes, range.start);
         this.#own = withRange(this.#own, range);
         this.written = withRange(this.written, range);
-        this.#hash?.follow(this.#path, prefixOf(this.written));
+        await this.#hash?.follow(this.#path, prefixOf(this.written));
       }),
     );
   }

@@ -1,6 +1,9 @@
 import { createHash } from 'node:crypto';
 import { blocksOf, withFile } from './local-file.js';
 
+/** Further behind, it would read from the disk, not the cache, and keep a whole file waiting. */
+const MAX_LAG = 256 * 1024 * 1024;
+
 /** The SHA-256 of a file that is still being written, a little behind its finished prefix. */
 export class RunningHash {
   readonly #hash = createHash('sha256');
@@ -9,11 +12,14 @@ export class RunningHash {
   #running: Promise<void> | undefined;
   #signal: AbortSignal | undefined;
 
-  follow(path: string, prefix: number): void {
+  /** Returns a promise if the writer is to wait. */
+  follow(path: string, prefix: number): Promise<void> | undefined {
     this.#wanted = prefix;
-    if (this.#running || this.#hashed === prefix) return;
-    this.#running = this.#catchUp(path);
-    this.#running.catch(() => {});
+    if (!this.#running && this.#hashed < prefix) {
+      this.#running = this.#catchUp(path);
+      this.#running.catch(() => {});
+    }
+    return prefix - this.#hashed > MAX_LAG ? this.#running : undefined;
   }
 
   async digest(signal?: AbortSignal): Promise<string> {

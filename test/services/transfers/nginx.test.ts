@@ -10,6 +10,7 @@ import { bytes, MiB, sha256 } from '../../support/origin.js';
 import { type Server, startNginx } from '../../support/origin-servers.js';
 import { temporaryDirectory } from '../../support/process.js';
 import { program } from '../../support/programs.js';
+import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
 import { BUILT_IN, expectFile, fetched, progressed } from '../../transfers/outcomes.js';
 
@@ -91,7 +92,11 @@ test(
     const taskId = await client.create('download', { url: `${nginx.url}/big` });
     const [hash, zeros] = [createHash('sha256'), Buffer.alloc(MiB)];
     for (let at = 0; at < far; at += MiB) hash.update(zeros);
-    for (let at = 0; at < far; at += 512 * MiB) await progressed(client, taskId, at + 1);
+    await until(
+      async () => (await longhaul.record(taskId)).outcome,
+      'the download to end',
+      280_000,
+    );
 
     const { size, sha256: got, url } = (await client.ended(taskId)).result.structuredContent;
     expect([size, got]).toEqual([far + end.length, hash.update(end).digest('hex')]);
