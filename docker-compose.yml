@@ -51,7 +51,8 @@ services:
     # It has no password, so it publishes no port.
     command: >-
       redis-server --bind 0.0.0.0 --port 6379 --protected-mode no --dir /data
-      --appendonly yes --maxmemory ${REDIS_MAXMEMORY:-1gb} --maxmemory-policy noeviction
+      --appendonly yes --appendfsync always
+      --maxmemory ${REDIS_MAXMEMORY:-1gb} --maxmemory-policy noeviction
     volumes:
       - redis:/data
 

@@ -54,6 +54,8 @@ function spawnRedis(
     logfile: places.logFile,
     loglevel: 'warning',
     appendonly: 'yes',
+    // With the default, Redis acknowledges writes that it has put off while a sync is under way.
+    appendfsync: 'always',
     save: '',
     'maxmemory-policy': 'noeviction',
   };
