@@ -76,8 +76,10 @@ export class Consumer {
   async close(): Promise<void> {
     // Jobs that have just been handled are completed in this turn; a ping then follows them out.
     await new Promise(setImmediate);
-    await within(CLOSE_PATIENCE, this.options.connection.ping().catch(Boolean));
-    await within(CLOSE_PATIENCE, this.#worker.close(true));
+    const { connection } = this.options;
+    const patience = connection.status === 'ready' ? CLOSE_PATIENCE : 0;
+    await within(patience, connection.ping().catch(Boolean));
+    await within(patience, this.#worker.close(true));
   }
 
   async #process(job: Job<JobData>, token: string | undefined): Promise<void> {

@@ -74,7 +74,8 @@ export class Runner {
 
     this.#leaving = true;
     for (const { control } of this.locks.all) control.stop('shutdown', LAST_CALL);
-    await within(2 * LAST_CALL, idle);
+    // With Redis away there is no one to tell, and the locks will lapse as after a crash.
+    await within(this.parts.connection.status === 'ready' ? 2 * LAST_CALL : 0, idle);
     this.locks.close();
     await Promise.all([...this.#consumers.values()].map((consumer) => consumer.close()));
   }
