@@ -1,5 +1,10 @@
-import { createCipheriv, createDecipheriv, createHmac, hkdfSync } from 'node:crypto';
-import { timingSafeEqual } from 'node:crypto';
+import {
+  createCipheriv,
+  createDecipheriv,
+  createHmac,
+  hkdfSync,
+  timingSafeEqual,
+} from 'node:crypto';
 import { Unavailable } from '../task/faults.js';
 import { secureBytes } from '../task/id.js';
 import type { Sealed } from '../task/record.js';

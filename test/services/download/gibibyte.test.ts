@@ -33,7 +33,7 @@ beforeAll(async () => {
   nginx = await startNginx(site, '100m');
   longhaul = await deploy({ workers: 2, env: { LONGHAUL_LOCK_DURATION: '4s' } });
 });
-afterAll(() => Promise.all([nginx.stop(), longhaul.close()]));
+afterAll(() => Promise.all([nginx.process.kill('SIGTERM'), longhaul.close()]));
 
 const sentByNginx = () =>
   readFileSync(join(site, 'access.log'), 'utf8').split('\n').filter(Boolean).map(Number);
