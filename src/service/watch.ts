@@ -37,7 +37,7 @@ export class Watch implements Tap {
 
   record(record: TaskRecord): void {
     this.#heardAt = Math.max(this.#heardAt, record.updatedAt);
-    if (this.#queue.push(record) > this.#compactAt) this.#compact();
+    this.#enqueue(record);
     this.#wake?.();
   }
 
@@ -68,7 +68,9 @@ export class Watch implements Tap {
   async #read(since: number): Promise<void> {
     this.#owedSince = undefined;
     try {
-      for (const record of await this.catchUp(since)) this.record(record);
+      // These do not count as heard: a read is not one moment, and may show a late change while
+      // missing an earlier one, whose message a gap has taken.
+      for (const record of await this.catchUp(since)) this.#enqueue(record);
       // A stream's event id is the time of its last change, so no older one may come after.
       this.#queue.sort((a, b) => a.updatedAt - b.updatedAt || a.revision - b.revision);
     } catch (error) {
@@ -76,6 +78,10 @@ export class Watch implements Tap {
       this.#owedSince = since;
       await new Promise((resolve) => setTimeout(resolve, RETRY_DELAY));
     }
+  }
+
+  #enqueue(record: TaskRecord): void {
+    if (this.#queue.push(record) > this.#compactAt) this.#compact();
   }
 
   #isNew({ id, revision }: TaskRecord): boolean {

@@ -46,3 +46,19 @@ test('whatever is lost or backed up, a listener sees each task in order, and its
     }),
   );
 });
+
+test('a gap during a read loses no change that the read was too early for', async () => {
+  const early = { id: 'a', revision: 1, updatedAt: 2 } as TaskRecord;
+  const late = { id: 'b', revision: 1, updatedAt: 3 } as TaskRecord;
+  let reads = 0;
+  const watch = new Watch(
+    async (since) =>
+      (reads++ ? [early, late] : [late]).filter(({ updatedAt }) => updatedAt >= since),
+    1,
+    () => {},
+  );
+  expect(await watch.next()).toBe(late);
+  watch.gap();
+  setImmediate(() => watch.close());
+  expect(await watch.next()).toBe(early);
+});
