@@ -2,6 +2,7 @@ import { createServer as createHttpServer } from 'node:http';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { createServer, createWorker, defineTool } from '../../src/index.js';
+import { Client } from '../../src/cli/client/client.js';
 import { deploy, type Deployment, SECRET } from '../support/deployment.js';
 import { listenOnLoopback } from '../support/ports.js';
 import { rawHttp } from '../support/raw-http.js';
@@ -134,6 +135,8 @@ describe.concurrent('bearer tokens', () => {
     await expect(
       new Wire2026(url, { token: await jwt() }).request('tools/list'),
     ).rejects.toMatchObject({ status: 503 });
+    const commandLine = new Client({ url, token: await jwt() });
+    await expect(commandLine.request('tools/list')).rejects.toMatchObject({ passing: true });
   });
 });
 

@@ -65,6 +65,14 @@ describe.concurrent('longhaul call', () => {
     ]);
   });
 
+  test('follows a slow tool that forbids tasks, and does not take its handle for the result', async () => {
+    const hasty = await longhaul.addFrontEnd({ LONGHAUL_INLINE_WAIT: '1ms' });
+    const steps = script({ gate: 'self' }, { value: 'late' });
+    const cli = launch(['call', 'forbidden', steps, '--url', hasty.url], { env });
+    longhaul.openGate(await taskOf(cli));
+    expect([await cli.closed, cli.stdout]).toEqual([0, 'late\n']);
+  });
+
   test("keeps following through a front end's restart", async () => {
     const LONGHAUL_PORT = String(await freePort());
     const first = await longhaul.addFrontEnd({ LONGHAUL_PORT });

@@ -121,6 +121,8 @@ export class Client {
     if (status === 401)
       throw new CommandError(`${this.url} needs a valid token. Pass it with --token.`);
     const reply = parseReply(text);
+    if (reply && 'error' in reply && status === 503)
+      throw new CommandError(reply.error.message, true);
     if (reply) return reply;
     throw new CommandError(
       `${this.url} answered HTTP ${status}, and not as MCP. Correct --url.`,

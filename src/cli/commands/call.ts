@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { objectAt } from '../../protocol/json-rpc.js';
-import { newId } from '../../task/id.js';
+import { isId, newId } from '../../task/id.js';
 import type { JsonObject } from '../../task/json.js';
 import type { ToolResult } from '../../task/result.js';
 import { didYouMean } from '../../task/suggestion.js';
@@ -73,6 +73,8 @@ async function startCall(
     const send = (): Promise<CallReply> =>
       client.request('tools/call', { ...params, ...more }, headers);
     const reply = await persevere(send, undefined, CREATE_TRIES);
+    const taskId = reply.resultType === 'complete' && unfinishedTask(reply, name);
+    if (taskId) return { ...(await persevere(() => client.getTask(taskId))), resultType: 'task' };
     if (reply.resultType !== 'input_required') return reply;
     const answers: [string, JsonObject][] = [];
     for (const [key, request] of Object.entries(reply.inputRequests)) {
@@ -85,6 +87,13 @@ async function startCall(
     }
     more = { inputResponses: Object.fromEntries(answers), requestState: reply.requestState };
   }
+}
+
+/** A tool that forbids tasks answers with a handle if it is slow, and that is no result. */
+function unfinishedTask(result: ToolResult, name: string): string | undefined {
+  const { taskId, tool, status } = objectAt(result.structuredContent) ?? {};
+  const live = status === 'working' || status === 'input_required';
+  return live && tool === name && isId(taskId) ? taskId : undefined;
 }
 
 async function inputSchemaOf(client: Client, name: string): Promise<unknown> {
