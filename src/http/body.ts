@@ -3,6 +3,8 @@ import { CODES, RpcError } from '../protocol/json-rpc.js';
 import { checkParsed, parseMessage, tooLarge } from '../protocol/parse.js';
 
 const JSON_TYPE = /^\s*application\/json\s*(;|$)/i;
+/** The server sets requests no deadline, for the sake of uploads, so a message has its own. */
+const STALL = 60_000;
 
 /** The request's JSON. One that is over `limit` is refused without being kept. */
 export async function readBody(
@@ -26,13 +28,29 @@ function readBytes(request: IncomingMessage, limit: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    request.on('data', (chunk: Buffer) => {
+    const timer = setTimeout(() => fail(stalled()), STALL).unref();
+    const take = (chunk: Buffer): void => {
       size += chunk.length;
-      if (size <= limit) return void chunks.push(chunk);
+      if (size > limit) return fail(tooLarge(limit));
+      chunks.push(chunk);
+      timer.refresh();
+    };
+    const fail = (error: RpcError): void => {
+      clearTimeout(timer);
+      request.off('data', take);
       chunks.length = 0;
-      reject(tooLarge(limit));
+      reject(error);
+    };
+    request.on('data', take);
+    request.on('end', () => {
+      clearTimeout(timer);
+      resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));
     });
-    request.on('end', () => resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)));
-    request.on('error', () => reject(new RpcError(CODES.parseError, 'The body was cut short.')));
+    request.on('error', () => fail(new RpcError(CODES.parseError, 'The body was cut short.')));
   });
+}
+
+function stalled(): RpcError {
+  const message = `No more of the body came for ${STALL / 1000} s. Check its Content-Length.`;
+  return new RpcError(CODES.invalidRequest, message, { status: 408 });
 }

@@ -76,9 +76,12 @@ export class HttpExchange extends Exchange {
   finish(answered?: Answered, headers?: Record<string, string>): void {
     clearInterval(this.#keepAlive);
     if (this.#over) return;
-    if (answered && !this.response.headersSent) return sendAnswer(this.response, answered, headers);
-    this.#begin();
-    this.response.end(answered && this.#event(answered.response));
+    if (answered && !this.response.headersSent) sendAnswer(this.response, answered, headers);
+    else {
+      this.#begin();
+      this.response.end(answered && this.#event(answered.response));
+    }
+    dropIfUnread(this.response, this.terms);
   }
 
   get #over(): boolean {
@@ -124,6 +127,16 @@ export class HttpExchange extends Exchange {
   }
 }
 
+/** For a response that has been ended: what its client does not read stays in this process. */
+export function dropIfUnread(response: ServerResponse, terms: StreamTerms): void {
+  if (response.writableLength <= response.writableHighWaterMark) return;
+  // The socket's own timer, since only that can see a single large write make headway.
+  response.setTimeout(terms.keepAlive * PATIENCE, () => {
+    terms.onDropped();
+    response.destroy();
+  });
+}
+
 /** The bookmark in a `Last-Event-ID`. */
 export function bookmarkIn(eventId: string): string {
   return eventId.split('.', 1)[0]!;
@@ -146,11 +159,21 @@ export function sendJson(
   body: unknown,
   headers?: Record<string, string>,
 ): void {
+  response.end(beginJson(response, status, body, headers));
+}
+
+/** Writes the head, and returns the body that it announces. */
+export function beginJson(
+  response: ServerResponse,
+  status: number,
+  body: unknown,
+  headers?: Record<string, string>,
+): string {
   const json = JSON.stringify(body);
   response.writeHead(status, {
     'content-type': 'application/json',
     'content-length': Buffer.byteLength(json),
     ...headers,
   });
-  response.end(json);
+  return json;
 }

@@ -4,6 +4,7 @@ import type { Exchange } from '../protocol/exchange.js';
 import { CODES, idOf, isRequest, RpcError, type RpcMessage } from '../protocol/json-rpc.js';
 import { readBookmark } from '../protocol/v2025/bookmark.js';
 import { type Client, VERSION_WITH_BATCHES, VERSIONS } from '../protocol/v2025/handshake.js';
+import { answersTask, insist } from '../protocol/v2025/insisting.js';
 import { LeftToResume } from '../protocol/v2025/waits.js';
 import type { Caller } from '../service/caller.js';
 import { MissingScopes } from '../service/intake.js';
@@ -15,7 +16,9 @@ import { within } from '../task/waiting.js';
 import { readBody } from './body.js';
 import type { Gate } from './gate.js';
 import {
+  beginJson,
   bookmarkIn,
+  dropIfUnread,
   HttpExchange,
   sendAnswer,
   sendJson,
@@ -51,16 +54,15 @@ export class McpRoute {
 
   /** Never rejects. */
   async handle(request: IncomingMessage, response: ServerResponse, site: Site): Promise<void> {
-    const { rate, settings } = this.endpoint.service;
+    const { settings } = this.endpoint.service;
     let body: unknown;
     try {
       const arrival = { request, response, site, caller: await this.gate.admit(request, site) };
       if (request.method === 'POST') body = await readBody(request, settings.maxBodySize);
-      await rate.take(arrival.caller.owner);
-      if (request.method === 'POST') await this.#post(arrival, body);
-      else if (request.method === 'GET') await this.#get(arrival);
-      else if (request.method === 'DELETE') await this.#delete(arrival);
-      else throw notAllowed();
+      const serve = (): Promise<void> => this.#serve(arrival, body);
+      await (answersTask(body)
+        ? insist(serve, () => this.#closing || response.destroyed)
+        : serve());
     } catch (error) {
       this.#refuse(request, response, body, error);
     }
@@ -71,6 +73,15 @@ export class McpRoute {
     this.#closing = true;
     for (const exchange of this.#exchanges.keys()) exchange.interrupt('closing');
     await within(CLOSE_PATIENCE, Promise.allSettled(this.#exchanges.values()));
+  }
+
+  async #serve(arrival: Arrival, body: unknown): Promise<void> {
+    const { method } = arrival.request;
+    await this.endpoint.service.rate.take(arrival.caller.owner);
+    if (method === 'POST') await this.#post(arrival, body);
+    else if (method === 'GET') await this.#get(arrival);
+    else if (method === 'DELETE') await this.#delete(arrival);
+    else throw notAllowed();
   }
 
   async #post(arrival: Arrival, body: unknown): Promise<void> {
@@ -128,8 +139,9 @@ export class McpRoute {
       return [answered.response];
     });
     const responses = (await Promise.all(answers)).flat();
-    if (responses.length > 0) sendJson(response, 200, responses);
-    else response.writeHead(202).end();
+    if (responses.length === 0) return void response.writeHead(202).end();
+    sendJson(response, 200, responses);
+    dropIfUnread(response, this.#terms);
   }
 
   async #get(arrival: Arrival): Promise<void> {
@@ -204,11 +216,18 @@ export class McpRoute {
     const { response: reply, failure } = this.endpoint.refuse(id, error);
     if (response.headersSent) return void response.end();
     // Where there is no request to answer, only the status can say that something went wrong.
-    const unanswerable = error instanceof Unavailable ? 503 : error instanceof Refusal ? 429 : 400;
-    const status = failure?.detail.status ?? (id === null ? unanswerable : 200);
-    sendJson(response, status, reply, failure?.detail.headers);
-    if (!request.complete) hangUpSoon(request);
+    const status = failure?.detail.status ?? (id === null ? statusOf(error, failure) : 200);
+    const headers = failure?.detail.headers;
+    if (request.complete) return sendJson(response, status, reply, headers);
+    response.write(beginJson(response, status, reply, headers));
+    hangUpSoon(request, response);
   }
+}
+
+function statusOf(error: unknown, failure?: RpcError): number {
+  if (error instanceof Unavailable) return 503;
+  if (error instanceof Refusal) return 429;
+  return failure?.code === CODES.internalError ? 500 : 400;
 }
 
 function notAllowed(): RpcError {
@@ -216,8 +235,14 @@ function notAllowed(): RpcError {
   return new RpcError(CODES.refused, message, { status: 405, headers: { allow: 'POST' } });
 }
 
-/** Lets a client that is still sending read its refusal, which an instant reset would destroy. */
-function hangUpSoon(request: IncomingMessage): void {
+/**
+ * Lets a client that is still sending read its refusal, which an instant reset would destroy. The
+ * response is ended only then, since ending it closes a connection that is not kept alive.
+ */
+function hangUpSoon(request: IncomingMessage, response: ServerResponse): void {
   const timer = setTimeout(() => request.socket.destroy(), 2000).unref();
-  request.once('end', () => clearTimeout(timer)).resume();
+  request.resume().once('end', () => {
+    clearTimeout(timer);
+    response.end();
+  });
 }

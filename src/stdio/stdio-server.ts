@@ -6,6 +6,7 @@ import { CODES, idOf, isRequest, RpcError } from '../protocol/json-rpc.js';
 import type { RequestId, RpcMessage, RpcRequest } from '../protocol/json-rpc.js';
 import { parseMessage, tooLarge } from '../protocol/parse.js';
 import { type Client, VERSION_WITH_BATCHES } from '../protocol/v2025/handshake.js';
+import { insist } from '../protocol/v2025/insisting.js';
 import type { Session } from '../store/session-store.js';
 import { Unavailable } from '../task/faults.js';
 import { LIMITS } from '../task/limits.js';
@@ -37,6 +38,7 @@ class StdioExchange extends Exchange {
 export class StdioServer {
   readonly #requests = new Map<Exchange, RequestId | undefined>();
   readonly #working = new Set<Promise<unknown>>();
+  #closing = false;
   /** A promise, since a host may send its next message before `initialize` is answered. */
   #client: Promise<Client> = Promise.resolve({
     protocolVersion: VERSION_WITH_BATCHES,
@@ -58,6 +60,7 @@ export class StdioServer {
         this.#track(this.#receive(() => (line ? parseMessage(line) : raise(tooLarge(limit)))));
       }
     } finally {
+      this.#closing = true;
       // Requests that were read last have not made their exchanges yet.
       await new Promise(setImmediate);
       await this.#client;
@@ -104,7 +107,9 @@ export class StdioServer {
     const { endpoint } = this;
     if (!isRequest(message)) {
       if (!('method' in message)) {
-        await endpoint.v2025.accept(message, CALLER, await this.#client).catch(Boolean);
+        const client = await this.#client;
+        const takeIn = (): Promise<void> => endpoint.v2025.accept(message, CALLER, client);
+        await insist(takeIn, () => this.#closing).catch(Boolean);
       } else if (message.method === 'notifications/cancelled') {
         this.#cancel(message.params?.requestId);
       }

@@ -65,7 +65,12 @@ describe.concurrent('the GET stream', () => {
       'Completed.',
     ]);
     expect(stream.of('notifications/progress').map(({ params }) => params)).toMatchObject(
-      [1, 2, 3].map((progress) => ({ progressToken: 'tok', progress, total: 3 })),
+      [1, 2, 3].map((progress) => ({
+        progressToken: 'tok',
+        progress,
+        total: 3,
+        _meta: { [RELATED]: { taskId } },
+      })),
     );
   });
 
@@ -252,7 +257,33 @@ describe.concurrent('questions', () => {
       elicitationId: expect.any(String),
     });
     await client.cancel(taskId);
-    expect((await stream.next('notifications/cancelled')).params.requestId).toBe(id);
+    expect((await stream.next('notifications/cancelled')).params).toMatchObject({
+      requestId: id,
+      _meta: { [RELATED]: { taskId } },
+    });
+  });
+
+  test('move to a resumed stream, though the lost one still looks alive', async () => {
+    const [a, b] = await connect();
+    const taskId = await a.create('resumable', { steps: [{ ask: 'name' }] });
+    const lost = await a.start('tasks/result', { taskId });
+    await lost.next('elicitation/create');
+    const resumed = await b.stream(lost.lastEventId);
+    await b.respond(await resumed.next('elicitation/create'), ADA);
+    expect((await resumed.result()).structuredContent).toEqual(ADA);
+    await lost.ended;
+    expect(lost.messages).toHaveLength(1);
+  });
+
+  test('reach a new session that repeats the call with its idempotency key', async () => {
+    const [[old], [client]] = [await connect(), await connect()];
+    const args = { steps: [{ ask: 'name' }] };
+    const keyed = { _meta: { 'longhaul/idempotencyKey': 'repeated' } };
+    const taskId = await old.create('resumable', args, keyed);
+    const stream = await client.stream();
+    expect(await client.create('resumable', args, keyed)).toBe(taskId);
+    await client.respond(await stream.next('elicitation/create'), ADA);
+    await told(stream, taskId, 'completed');
   });
 
   test('from prepare are asked on the call, and answered at any replica', async () => {

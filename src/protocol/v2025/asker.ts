@@ -22,6 +22,8 @@ interface Asking {
   hostedTaskId?: string;
   times: number;
   leased: boolean;
+  /** A request for the lease has gone out. One that timed out may still have been granted. */
+  claimed?: boolean;
 }
 
 /**
@@ -101,7 +103,8 @@ export class Asker {
     // An answered question is gone from the record by now, but a slow stream may have skipped
     // that state; cancelling a request that has been answered is harmless.
     const params = { requestId: asking.requestId, reason: task.statusMessage };
-    await this.exchange.send(notification('notifications/cancelled', params));
+    const _meta = this.asTasks ? relatedTo(task.id) : undefined;
+    await this.exchange.send(notification('notifications/cancelled', { ...params, _meta }));
   }
 
   #request(id: string, method: string, taskId: string): Promise<void> {
@@ -118,7 +121,8 @@ export class Asker {
     this.#untap ??= service.switchboard
       .tap(session.owner, [topics.rejected(session.id)], { note: (slots) => this.#askAgain(slots) })
       .catch(() => (this.#untap = undefined));
-    await this.#untap;
+    if (!(await this.#untap) || this.#closed) return false;
+    asking.claimed = true;
     const until = asking.task.record.deadline;
     const taken = await service.leases
       .take(this.#leaseName(asking), this.#id, until)
@@ -127,9 +131,9 @@ export class Asker {
   }
 
   #release(asking: Asking): void {
-    if (asking.leased)
+    if (asking.leased || asking.claimed)
       this.service.leases.giveBack(this.#leaseName(asking), this.#id).catch(Boolean);
-    asking.leased = false;
+    asking.leased = asking.claimed = false;
   }
 
   #leaseName({ task, question }: Asking): string {

@@ -84,7 +84,7 @@ export class Generation2025 {
     from: Exclude<Bookmark, { of: 'session' }>,
   ): Promise<object> {
     const { service, plain } = this.parts;
-    const visit = { service, exchange, client, requestId: from.requestId };
+    const visit: Visit = { service, exchange, client, requestId: from.requestId, resumed: true };
     if (from.of === 'result') return awaitResult(visit, from.taskId);
     const params = { name: '', arguments: {}, progressToken: from.progressToken };
     const call = plainCall(visit, params, service.now());
@@ -123,19 +123,26 @@ export class Generation2025 {
         `The tool "${params.name}" cannot be called as a task.`,
       );
     }
-    const create = async (): Promise<object> =>
-      createdTask(
-        await service.tasks.create({
-          ...params,
-          caller: exchange.caller,
-          tool,
-          path: 'tasks_2025',
-          askable: client.askable,
-          converse: call.converse,
-          retention: readTtl(asTask.ttl),
-          session: client.id,
-        }),
-      );
+    const create = async (): Promise<object> => {
+      const task = await service.tasks.create({
+        ...params,
+        caller: exchange.caller,
+        tool,
+        path: 'tasks_2025',
+        askable: client.askable,
+        converse: call.converse,
+        retention: readTtl(asTask.ttl),
+        session: client.id,
+      });
+      // An idempotency key may have found another session's task. News of it comes after the reply.
+      const { id: session } = client;
+      if (session && params.idempotencyKey) {
+        setImmediate(
+          () => void service.tasks.follow(exchange.caller, task, session).catch(Boolean),
+        );
+      }
+      return createdTask(task);
+    };
     return tool.prepare ? cancellable(visit, create) : create();
   }
 }

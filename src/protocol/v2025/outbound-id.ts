@@ -26,7 +26,7 @@ export function purposeOf(id: unknown): Purpose | undefined {
 
 /** The topics of the notes that front ends send each other about a session. */
 export const topics = {
-  /** The client has cancelled this request. */
+  /** The client has cancelled this request or, if the note names a stream, resumed it on that. */
   cancelled: (session: string, id: unknown): string => `cancelled ${session} ${JSON.stringify(id)}`,
   /** The client has replied to a question from `prepare`. */
   prepared: (session: string, ticket: string): string => `prepared ${session} ${ticket}`,

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { checkAnswer, type Offer } from '../../service/answers.js';
 import type { Caller } from '../../service/caller.js';
 import type { Converse } from '../../service/preparation.js';
@@ -50,8 +51,7 @@ export async function applyReply(
 
 /** Asks on the stream of the call itself, for `prepare`. */
 export function converseOn(service: Service, exchange: Exchange, session: Session): Converse {
-  async function askOne(question: Question): Promise<Reply> {
-    const { signal } = exchange;
+  async function askOne(question: Question, signal: AbortSignal): Promise<Reply> {
     const ticket = newId();
     let settle!: (offer: Offer | undefined) => void;
     const offered = new Promise<Offer | undefined>((resolve) => (settle = resolve));
@@ -77,6 +77,20 @@ export function converseOn(service: Service, exchange: Exchange, session: Sessio
     }
   }
 
-  return (questions) =>
-    service.streams.hold(session.owner, () => Promise.all(questions.map(askOne)));
+  /** One bad answer ends the call, and then nothing else would end the wait for the others. */
+  async function askAll(questions: Question[]): Promise<Reply[]> {
+    const round = new AbortController();
+    const end = (): void => round.abort();
+    setMaxListeners(0, round.signal);
+    exchange.signal.addEventListener('abort', end);
+    if (exchange.interruption) end();
+    try {
+      return await Promise.all(questions.map((question) => askOne(question, round.signal)));
+    } finally {
+      exchange.signal.removeEventListener('abort', end);
+      end();
+    }
+  }
+
+  return (questions) => service.streams.hold(session.owner, () => askAll(questions));
 }

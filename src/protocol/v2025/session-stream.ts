@@ -10,7 +10,7 @@ import { Asker } from './asker.js';
 import { writeBookmark } from './bookmark.js';
 import { VERSION_2025 } from './handshake.js';
 import { topics } from './outbound-id.js';
-import { wireTask } from './wire-task.js';
+import { relatedTo, wireTask } from './wire-task.js';
 
 /**
  * The reply that creates a task is written before its job is added, but travels on another
@@ -44,7 +44,10 @@ export async function streamSession(
       const origin = record.progressToken && task.seal.open('progressToken', record.progressToken);
       const update = origin && origin.session === session.id && progress.next(task, origin.token);
       reached = Math.max(reached, record.updatedAt);
-      if (update) await exchange.send(update, bookmark());
+      if (update) {
+        const params = { ...update.params, _meta: relatedTo(task.id) };
+        await exchange.send({ ...update, params }, bookmark());
+      }
       await exchange.send(notification('notifications/tasks/status', wireTask(task)), bookmark());
     }
     if (record.outcome) versions.delete(task.id);

@@ -2,6 +2,7 @@ import type { Converse } from '../../service/preparation.js';
 import type { Service } from '../../service/service.js';
 import type { Session } from '../../store/session-store.js';
 import { Refusal, Unavailable } from '../../task/faults.js';
+import { newId } from '../../task/id.js';
 import type { JsonObject } from '../../task/json.js';
 import { cannotAsk } from '../../tool/asking.js';
 import type { CallParams } from '../call-params.js';
@@ -24,6 +25,8 @@ export interface Visit {
   exchange: Exchange;
   client: Client;
   requestId: RequestId;
+  /** Set where this takes up a request whose stream was lost. */
+  resumed?: true;
 }
 
 /** The front end is closing, and the client can take the request up at another: send no reply. */
@@ -38,15 +41,24 @@ export function reachable({ client, exchange }: Visit): Session | undefined {
   return client.id !== undefined && exchange.streams ? (client as Session) : undefined;
 }
 
-/** Runs `work` so that a `notifications/cancelled`, at any front end, interrupts the exchange. */
+/**
+ * Runs `work` so that a `notifications/cancelled`, at any front end, interrupts the exchange. So
+ * does resuming the request: a stream that its client has lost may look alive from here for many
+ * minutes, and would keep the task's questions to itself.
+ */
 export async function cancellable<T>(visit: Visit, work: () => Promise<T>): Promise<T> {
   const { service, exchange, client, requestId } = visit;
   if (client.id === undefined) return work();
   const topic = topics.cancelled(client.id, requestId);
-  const untap = await service.switchboard.tap(exchange.caller.owner, [topic], {
-    note: () => exchange.interrupt('cancelled'),
+  const { owner } = exchange.caller;
+  const id = visit.resumed && newId();
+  const untap = await service.switchboard.tap(owner, [topic], {
+    note: (successor) => {
+      if (successor !== id) exchange.interrupt(successor === null ? 'cancelled' : 'closing');
+    },
   });
-  const outcome = await work().finally(untap);
+  const working = id ? service.switchboard.relay(owner, topic, id).then(work) : work();
+  const outcome = await working.finally(untap);
   if (exchange.interruption !== 'cancelled') return outcome;
   throw new RpcError(CODES.requestCancelled, 'The request was cancelled.');
 }
