@@ -99,7 +99,7 @@ test('a client that never reads a large reply is dropped', async () => {
     response.pause().on('error', () => {}),
   );
   stuck.end(JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tasks/result', params: { taskId } }));
-  await until(async () => (await longhaul.metric('longhaul_notifications_dropped_total')) === 1);
+  expect(await until(() => longhaul.metric('longhaul_notifications_dropped_total'))).toBe(1);
   stuck.destroy();
 });
 
