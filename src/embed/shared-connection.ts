@@ -4,6 +4,7 @@ import { CODES, isRequest, objectAt, RpcError } from '../protocol/json-rpc.js';
 import type { RpcMessage, RpcRequest } from '../protocol/json-rpc.js';
 import { checkParsed } from '../protocol/parse.js';
 import { type Client, VERSION_2025, VERSION_WITH_BATCHES } from '../protocol/v2025/handshake.js';
+import { insist } from '../protocol/v2025/insisting.js';
 import { purposeOf } from '../protocol/v2025/outbound-id.js';
 import type { Caller } from '../service/caller.js';
 import { InvalidRequest, TaskNotFound } from '../service/task.js';
@@ -71,7 +72,10 @@ export class SharedConnection {
     const { endpoint, caller, active } = this.terms;
     if (!('method' in message)) {
       if (!purposeOf(message.id) && !isId(message.id)) return false;
-      this.#session?.then((open) => endpoint.v2025.accept(message, caller, open)).catch(Boolean);
+      const session = this.#session;
+      const takeIn = async (): Promise<void> =>
+        session && endpoint.v2025.accept(message, caller, await session);
+      insist(takeIn, () => this.#session !== session).catch(Boolean);
       return true;
     }
     if (!isRequest(message)) {

@@ -14,6 +14,7 @@ export const LIMITS = {
   keyLength: 256,
   messageLength: 1000,
   idsPerSubscription: 1000,
-  messagesPerBatch: 100,
+  /** Small, because a batch's results are all held until the last is there. */
+  messagesPerBatch: 16,
   ownerLength: 256,
 } as const;
