@@ -16,7 +16,7 @@ export interface ConsumerOptions {
   onError(error: Error): void;
 }
 
-const CLOSE_PATIENCE = 500;
+const CLOSE_PATIENCE = 1000;
 const RETRY_DELAY = 250;
 
 /** BullMQ pauses after a lost connection, but not after a refusal, as from a Redis that is full. */
@@ -34,6 +34,8 @@ class PausingWorker extends Worker<JobData, void> {
 /** Takes one pool's jobs, as many at a time as it has slots. */
 export class Consumer {
   readonly #worker: Worker<JobData, void>;
+  /** Settles once it has stopped taking, and every job that it fetched has been seen to. */
+  readonly #finished: Promise<void>;
   #borrowed = 0;
 
   constructor(private readonly options: ConsumerOptions) {
@@ -50,8 +52,10 @@ export class Consumer {
       drainDelay: 1,
       runRetryDelay: RETRY_DELAY,
       skipVersionCheck: true,
+      autorun: false,
     });
     this.#worker.on('error', (error) => options.onError(error));
+    this.#finished = this.#worker.run().catch((error: Error) => options.onError(error));
   }
 
   get taking(): boolean {
@@ -70,21 +74,24 @@ export class Consumer {
 
   stopTaking(): void {
     void this.#worker.pause(true);
+    // A pause leaves the wait for a job open, and the job of a hand-off would wake this worker
+    // rather than one that is staying.
+    this.#worker.getBackend().disconnectBlocking(false).catch(Boolean);
   }
 
-  /** Returns even while Redis is away, when BullMQ's own graceful close would hang. */
+  /**
+   * Follows `stopTaking`. A job that was fetched and not given back would wait for its lock to
+   * lapse. Returns even while Redis is away, when BullMQ's own graceful close would hang.
+   */
   async close(): Promise<void> {
-    // Jobs that have just been handled are completed in this turn; a ping then follows them out.
-    await new Promise(setImmediate);
-    const { connection } = this.options;
-    const patience = connection.status === 'ready' ? CLOSE_PATIENCE : 0;
-    await within(patience, connection.ping().catch(Boolean));
-    await within(patience, this.#worker.close(true));
+    const patience = this.options.connection.status === 'ready' ? CLOSE_PATIENCE : 0;
+    await within(patience, this.#finished);
+    await within(patience / 2, this.#worker.close(true));
   }
 
   async #process(job: Job<JobData>, token: string | undefined): Promise<void> {
     if (this.taking) return this.options.handle(job.name, job.data);
-    // A fetch that was already waiting has brought one more.
+    // A fetch that was under way has brought one more.
     await job.moveToWait(token);
     throw new WaitingError();
   }

@@ -3,7 +3,7 @@ import { until } from '../support/until.js';
 import { expectDone, textOf, useLanes } from './lanes.js';
 import { MESSAGE } from './link.js';
 
-const nextLane = useLanes(9);
+const nextLane = useLanes(11);
 
 describe.concurrent('SIGTERM', () => {
   test('hands resumable tasks on at once, lets the others finish, and starts nothing', async () => {
@@ -51,6 +51,38 @@ describe.concurrent('SIGTERM', () => {
       expect(longhaul.effects(taskId, 'aborted')).toMatchObject([{ kind: 'shutdown' }]);
       expect(longhaul.effects(taskId, 'cleanup')).toEqual([]);
     }
+  });
+
+  test('fetches no job once it is leaving, so none is stranded when it exits', async () => {
+    const lane = nextLane();
+    const { longhaul } = lane;
+    const leaving = await lane.addWorker();
+    const once = await lane.start('once', [], [{ gate: 'self' }]);
+    leaving.signal('SIGTERM');
+    await leaving.logged(/Draining/);
+    const late = await lane.create('once');
+    longhaul.openGate(once);
+    expect(await leaving.exited).toBe(0);
+    // BullMQ stamps a job with `processedOn` as it is fetched.
+    const job = await until(async () => {
+      const fields = await longhaul.redis.client.hgetall(lane.queueKey(`${late}-1`));
+      return fields.name && fields;
+    });
+    expect(job).not.toHaveProperty('processedOn');
+  });
+
+  test('gives back a job whose fetch was under way', async () => {
+    const lane = nextLane();
+    const { worker, link } = await lane.addLinkedWorker({ LONGHAUL_LOCK_DURATION: '1m' });
+    const fetching = link.stall('replies', /processedOn/);
+    const taskId = await lane.create('once');
+    await fetching;
+    worker.signal('SIGTERM');
+    await worker.logged(/Draining/);
+    link.mend();
+    expect(await worker.exited).toBe(0);
+    const { client } = lane.longhaul.redis;
+    expect(await client.zrange(lane.queueKey('prioritized'), '0', '-1')).toEqual([`${taskId}-1`]);
   });
 
   test('gives back a task whose claim was under way, without having started it', async () => {
