@@ -31,8 +31,8 @@ console.log(`${machine}; Node ${process.version}; ${ROUNDS} rounds\n`);
 console.log('| work | measured | target | met |\n|---|---|---|---|');
 for (const name of wanted) {
   try {
-    for (const { what, measured, target, met } of await ALL[name as keyof typeof ALL]()) {
-      console.log(`| ${what} | ${measured} | ${target} | ${met ? 'yes' : '**no**'} |`);
+    for (const { what, measured, target = '', met } of await ALL[name as keyof typeof ALL]()) {
+      console.log(`| ${what} | ${measured} | ${target} | ${met ? 'yes' : target && '**no**'} |`);
     }
   } finally {
     await Stage.closeAll();

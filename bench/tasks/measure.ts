@@ -2,8 +2,9 @@
 export interface Figure {
   what: string;
   measured: string;
-  target: string;
-  met: boolean;
+  /** Absent from a line that only explains another. */
+  target?: string;
+  met?: boolean;
 }
 
 export const ROUNDS: number = Number(process.env.BENCH_ROUNDS ?? 5);

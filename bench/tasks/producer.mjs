@@ -7,7 +7,7 @@ import { loadTools } from '../../dist/src/cli/load-tools.js';
 import { readSettings } from '../../dist/src/cli/settings.js';
 import { createLog } from '../../dist/src/log/logger.js';
 
-const BATCH = 10_000;
+const BATCH = Number(process.argv[3]);
 const AT_ONCE = 64;
 
 async function longhaul() {
@@ -39,7 +39,7 @@ function bullmq() {
   };
 }
 
-const side = process.argv[2] === 'longhaul' ? await longhaul() : bullmq();
+const side = process.argv[2] === 'Longhaul' ? await longhaul() : bullmq();
 const server = createServer(async (_request, response) => {
   const startedAt = performance.now();
   let left = BATCH;

@@ -2,10 +2,11 @@ import { join } from 'node:path';
 import { until } from '../../test/support/until.js';
 import { LoadClient } from './load-client.js';
 import { clock, type Figure, interleave, rate, ratio, spread } from './measure.js';
-import { Stage } from './stage.js';
+import { cpuTime, Stage } from './stage.js';
 
 const CLIENTS = 16;
 const ROUND = 3000;
+const BATCH = 10_000;
 const here = (name: string): string => join(import.meta.dirname, name);
 
 async function besideSdk(): Promise<Record<'baseline' | 'older' | 'newer', LoadClient[]>> {
@@ -51,14 +52,36 @@ export async function roundTrip(): Promise<Figure[]> {
 
 /** Each side has a Redis, a producer and a worker of its own. The producer times each batch. */
 export async function pipeline(): Promise<Figure[]> {
-  const sides = ['longhaul', 'bullmq'].map(async (side) => {
+  const costs: Record<string, string> = {};
+  const sides = ['Longhaul', 'BullMQ'].map(async (side) => {
     const stage = await Stage.open({ LONGHAUL_CONCURRENCY: '64' });
-    await (side === 'longhaul' ? stage.worker() : stage.run(here('baseline-bullmq.mjs')));
-    const { url } = await stage.run(here('producer.mjs'), side);
-    return async () => Number(await (await fetch(url)).text());
+    const worker = await (side === 'Longhaul'
+      ? stage.worker()
+      : stage.run(here('baseline-bullmq.mjs')));
+    const producer = await stage.run(here('producer.mjs'), side, String(BATCH));
+    const spent = async (): Promise<number[]> => [
+      ...[stage.redis, producer, worker].map(cpuTime),
+      await stage.info('total_commands_processed'),
+    ];
+    return async () => {
+      const before = await spent();
+      const perSecond = Number(await (await fetch(producer.url)).text());
+      const [redis, making, running, commands] = (await spent()).map((total, index) =>
+        Math.round((total - before[index]!) / BATCH),
+      );
+      costs[side] =
+        `Redis ${redis} µs (${commands} commands), producer ${making} µs, worker ${running} µs`;
+      return perSecond;
+    };
   });
   const [ours, theirs] = await interleave(...(await Promise.all(sides)));
-  return [ratio('store, queue and runner', ours!, theirs!, { atLeast: 0.65 })];
+  return [
+    ratio('store, queue and runner', ours!, theirs!, { atLeast: 0.65 }),
+    ...Object.entries(costs).map(([side, measured]) => ({
+      what: `CPU for a task, ${side}`,
+      measured,
+    })),
+  ];
 }
 
 export async function scaling(): Promise<Figure[]> {
