@@ -41,6 +41,7 @@ local function attend(task)
     requeue(task, task.outcome ~= nil)
   elseif task.state == 'queued' then
     unseen[#unseen + 1] = job_of(task)
+    return set_timer(task)
   end
   save(task)
 end
