@@ -1,7 +1,7 @@
 import { InvalidRequest } from '../service/task.js';
 import { isJsonObject, type JsonObject } from '../task/json.js';
 import { LIMITS } from '../task/limits.js';
-import type { Question, QuestionKind } from '../task/question.js';
+import type { Ability, Question } from '../task/question.js';
 import type { Exchange } from './exchange.js';
 import { metaOf, objectAt, type RpcRequest } from './json-rpc.js';
 
@@ -49,14 +49,15 @@ function readTrace({ traceparent, tracestate }: JsonObject): Record<string, stri
   return fits(tracestate) ? { traceparent, tracestate } : { traceparent };
 }
 
-/** The kinds of question that a client's capabilities allow. */
-export function askableBy(capabilities: unknown): QuestionKind[] {
+/** What a client's capabilities allow it to be asked. */
+export function askableBy(capabilities: unknown): Ability[] {
   const elicitation = objectAt(capabilities, 'elicitation');
   const url = objectAt(elicitation, 'url');
   // Clients from before there were modes declare an empty object, and mean forms.
   const form = objectAt(elicitation, 'form') ?? (url ? undefined : elicitation);
-  const declared = { form, url, sampling: objectAt(capabilities, 'sampling') };
-  return (['form', 'url', 'sampling'] as const).filter((kind) => declared[kind]);
+  const sampling = objectAt(capabilities, 'sampling');
+  const declared = { form, url, sampling, sampling_with_tools: objectAt(sampling, 'tools') };
+  return (Object.keys(declared) as Ability[]).filter((ability) => declared[ability]);
 }
 
 /** A question as the request that asks it. */

@@ -1,7 +1,7 @@
 import type { Converse } from '../service/preparation.js';
 import type { Task } from '../service/task.js';
 import type { JsonObject } from '../task/json.js';
-import type { QuestionKind } from '../task/question.js';
+import type { Ability } from '../task/question.js';
 import type { ToolResult } from '../task/result.js';
 import type { CallParams } from './call-params.js';
 import type { Exchange } from './exchange.js';
@@ -10,7 +10,7 @@ import type { Exchange } from './exchange.js';
 export interface PlainCall {
   exchange: Exchange;
   params: CallParams;
-  askable: QuestionKind[];
+  askable: Ability[];
   converse: Converse;
   /** Whether the client has called the request off, as its generation says that. */
   isCancelled(): boolean;

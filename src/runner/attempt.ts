@@ -1,5 +1,5 @@
 import type { Ending, Journal } from '../task/attempt.js';
-import type { Question, QuestionKind, Reply } from '../task/question.js';
+import { type Ability, canAsk, type Question, type Reply } from '../task/question.js';
 import { asMessage, errorResult } from '../task/result.js';
 import type { ClientPath } from '../task/states.js';
 import { backoff, MAX_SPAN } from '../task/timing.js';
@@ -26,7 +26,7 @@ export interface Briefing {
   failures: number;
   arguments: unknown;
   prepared?: unknown;
-  askable: QuestionKind[];
+  askable: Ability[];
   memos: [slot: string, value: unknown][];
   maxResultSize: number;
 }
@@ -123,7 +123,7 @@ function contextOf(
   const put = async (question: Question): Promise<Reply> => {
     // A host that follows a task by itself gives its model no turn in which to call answer_task.
     const byTool = task.path === 'handle' && question.kind !== 'sampling';
-    if (!byTool && !task.askable.includes(question.kind)) throw cannotAsk(question.kind);
+    if (!byTool && !canAsk(task.askable, question)) throw cannotAsk(question);
     return questions.put(question);
   };
   return {

@@ -6,7 +6,7 @@ import type { Events } from '../task/events.js';
 import { Refusal, Unavailable } from '../task/faults.js';
 import type { JsonObject } from '../task/json.js';
 import { formatSize } from '../task/quantity.js';
-import type { QuestionKind } from '../task/question.js';
+import type { Ability } from '../task/question.js';
 import type { TaskRecord } from '../task/record.js';
 import type { ClientPath } from '../task/states.js';
 import { MIN_RETENTION } from '../task/timing.js';
@@ -22,7 +22,7 @@ export interface Call {
   tool: Tool;
   arguments: JsonObject;
   path: ClientPath;
-  askable: QuestionKind[];
+  askable: Ability[];
   converse: Converse;
   idempotencyKey?: string;
   /** The retention that the client asks for. */

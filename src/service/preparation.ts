@@ -2,7 +2,7 @@ import type { Log } from '../log/logger.js';
 import { toJson } from '../task/json.js';
 import { LIMITS } from '../task/limits.js';
 import { formatSize } from '../task/quantity.js';
-import type { Question, QuestionKind, Reply } from '../task/question.js';
+import { type Ability, canAsk, type Question, type Reply } from '../task/question.js';
 import { askThrough, cannotAsk } from '../tool/asking.js';
 import type { Tool } from '../tool/define-tool.js';
 import { Misuse } from '../tool/errors.js';
@@ -12,7 +12,7 @@ export type Converse = (questions: Question[]) => Promise<Reply[]>;
 
 export interface Interview {
   owner: string;
-  askable: QuestionKind[];
+  askable: Ability[];
   converse: Converse;
   log: Log;
 }
@@ -34,7 +34,7 @@ export async function prepare(tool: Tool, input: unknown, interview: Interview):
       sent.forEach((waiting, index) => waiting.deliver(replies[index]!));
     };
     const put = async (question: Question): Promise<Reply> => {
-      if (!askable.includes(question.kind)) throw cannotAsk(question.kind);
+      if (!canAsk(askable, question)) throw cannotAsk(question);
       if (++asked > LIMITS.questionsPerTask) throw new Misuse('prepare asked too many questions.');
       if (round.length === 0) setImmediate(() => void send().catch(reject));
       return new Promise((deliver) => round.push({ question, deliver }));

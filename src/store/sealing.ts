@@ -1,6 +1,6 @@
 import type { Keyring } from '../secret/keyring.js';
 import type { JsonObject } from '../task/json.js';
-import type { Answer, Question, QuestionKind } from '../task/question.js';
+import type { Ability, Answer, Question } from '../task/question.js';
 import type { Sealed } from '../task/record.js';
 import type { ToolResult } from '../task/result.js';
 
@@ -11,7 +11,7 @@ export interface TaskInput {
   /** What links to the task's files are built on. Absent over stdio. */
   baseUrl?: string;
   /** The kinds of question that the client said it can be asked. */
-  askable: QuestionKind[];
+  askable: Ability[];
   /** W3C trace context, such as `traceparent`. */
   trace?: Record<string, string>;
 }

@@ -1,6 +1,6 @@
 import { newId } from '../task/id.js';
 import { mayUse } from '../task/owner.js';
-import type { QuestionKind } from '../task/question.js';
+import type { Ability, QuestionKind } from '../task/question.js';
 import type { Database } from './database.js';
 
 /** What a 2025 client said of itself in `initialize`. Its tasks belong to the owner, not to this. */
@@ -8,7 +8,7 @@ export interface Session {
   id: string;
   owner: string;
   protocolVersion: string;
-  askable: QuestionKind[];
+  askable: Ability[];
   /** The kinds of question that it can run as tasks of its own. */
   hosts: QuestionKind[];
 }

@@ -1,8 +1,10 @@
 import { digest } from './id.js';
 import type { JsonObject } from './json.js';
 
-/** What a client must have declared to be asked a question. */
 export type QuestionKind = 'form' | 'url' | 'sampling';
+
+/** What a client must have declared to be asked a question. */
+export type Ability = QuestionKind | 'sampling_with_tools';
 
 /** Something that a tool asks of its client, in no protocol generation's spelling. */
 export interface Question {
@@ -20,6 +22,14 @@ export type Reply = { result: JsonObject } | { refusal: string };
 
 /** A reply as it is stored, tied to the question that it answers. */
 export type Answer = Reply & { fingerprint: string };
+
+export function abilityFor({ kind, params }: Question): Ability {
+  return kind === 'sampling' && (params.tools ?? params.toolChoice) ? 'sampling_with_tools' : kind;
+}
+
+export function canAsk(askable: Ability[], question: Question): boolean {
+  return askable.includes(abilityFor(question));
+}
 
 /** The name under which a question, and then its answer, is stored. */
 export function questionSlot(key: string): string {

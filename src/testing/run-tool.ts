@@ -4,7 +4,7 @@ import { parseSettings, SETTINGS } from '../settings/settings.js';
 import { newId } from '../task/id.js';
 import { type JsonObject, toJson } from '../task/json.js';
 import { LOCAL_OWNER } from '../task/owner.js';
-import type { Answer, Question, QuestionKind } from '../task/question.js';
+import type { Ability, Answer, Question } from '../task/question.js';
 import { errorResult, type ToolResult } from '../task/result.js';
 import type { AttemptEnding, Outcome } from '../task/states.js';
 import { didYouMean } from '../task/suggestion.js';
@@ -56,7 +56,7 @@ export interface ToolRun<Output = unknown> {
 }
 
 const OPTIONS = ['answers', 'crashAfter', 'cancelAfter', 'owner'];
-const ASKABLE: QuestionKind[] = ['form', 'url', 'sampling'];
+const ASKABLE: Ability[] = ['form', 'url', 'sampling', 'sampling_with_tools'];
 
 /**
  * Runs one task of a tool to its end in this process, through the real runner and without Redis.

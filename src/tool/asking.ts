@@ -3,7 +3,7 @@ import { messageOf } from '../task/faults.js';
 import { isJsonObject, type JsonObject } from '../task/json.js';
 import { LIMITS } from '../task/limits.js';
 import { formatSize } from '../task/quantity.js';
-import type { Question, QuestionKind, Reply } from '../task/question.js';
+import { type Ability, abilityFor, type Question, type Reply } from '../task/question.js';
 import type { Ask, FormQuestion, SampleResult, ToolContext, UrlQuestion } from './context.js';
 import { Misuse, ToolError } from './errors.js';
 import { check, isSchema, toJsonSchema } from './schema.js';
@@ -12,6 +12,13 @@ import { check, isSchema, toJsonSchema } from './schema.js';
 export type Put = (question: Question) => Promise<Reply>;
 
 const FLAT_TYPES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'array']);
+
+const FEATURES: Record<Ability, string> = {
+  form: 'form elicitation',
+  url: 'url elicitation',
+  sampling: 'sampling',
+  sampling_with_tools: 'sampling with tools',
+};
 
 /** `ctx.ask`, for a tool and for `prepare`. */
 export function askThrough(put: Put): Ask {
@@ -42,8 +49,8 @@ export function sampleThrough(put: Put): ToolContext['sample'] {
   return (key, request) => mayBeIgnored(sample(key, request));
 }
 
-export function cannotAsk(kind: QuestionKind): ToolError {
-  const feature = kind === 'sampling' ? 'sampling' : `${kind} elicitation`;
+export function cannotAsk(question: Question): ToolError {
+  const feature = FEATURES[abilityFor(question)];
   return new ToolError(`The tool needs to ask something, and this client has no ${feature}.`, {
     kind: 'cannot_ask',
     nextStep: `Call the tool from a client that supports ${feature}.`,

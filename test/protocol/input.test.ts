@@ -184,6 +184,19 @@ describe.concurrent('a client that cannot be asked', () => {
     expect(result.structuredContent.diagnostics.kind).toBe('cannot_ask');
   });
 
+  test('is offered tools in sampling only if it has declared those too', async () => {
+    const declaring = (sampling: object) =>
+      new Wire2026(longhaul.url, { capabilities: { sampling, extensions: { [TASKS]: {} } } });
+    const args = { steps: [{ sampleWithTools: 'a' }] };
+    const { result } = await declaring({}).run('resumable', args);
+    expect(result.structuredContent.diagnostics.message).toContain('no sampling with tools');
+
+    const able = declaring({ tools: {} });
+    const { taskId, inputRequests } = await able.asking(await able.create('resumable', args));
+    expect(inputRequests.a.params.tools).toMatchObject([{ name: 'add' }]);
+    expect((await declaring({}).get(taskId)).inputRequests).toEqual({});
+  });
+
   test('is not sent the question of a task that another client made', async () => {
     const { taskId } = await asking('resumable', { ask: 'a' });
     expect((await mute().get(taskId)).inputRequests).toEqual({});

@@ -3,6 +3,7 @@ import type { Offer } from '../../service/answers.js';
 import type { Service } from '../../service/service.js';
 import type { OpenQuestion, Task } from '../../service/task.js';
 import { isJsonObject } from '../../task/json.js';
+import { canAsk } from '../../task/question.js';
 import { structuredResult } from '../../task/result.js';
 import { ToolError } from '../../tool/errors.js';
 import type { QuickTool } from '../../tool/quick-tool.js';
@@ -91,7 +92,7 @@ export function handleTools(service: Service): FrontEndTool[] {
           if (isForModel(question, askable)) return toOffer(question, answers[question.key]);
           throw new ToolError(`The question "${question.key}" is for the user, not for a model.`, {
             kind: 'human_required',
-            nextStep: askable.includes(question.kind)
+            nextStep: canAsk(askable, question)
               ? 'Call wait_task, and the user will be asked.'
               : `Ask the user to run "longhaul tasks answer ${taskId}".`,
           });

@@ -1,6 +1,6 @@
 import type { OpenQuestion, Task } from '../../service/task.js';
 import type { JsonObject } from '../../task/json.js';
-import type { QuestionKind } from '../../task/question.js';
+import { type Ability, canAsk } from '../../task/question.js';
 import { structuredResult, type ToolResult } from '../../task/result.js';
 import { statusOf } from '../projection.js';
 
@@ -19,14 +19,14 @@ export function handleOf(task: Task): JsonObject {
 }
 
 /** A handle as a result. Its text tells a model that has seen nothing else what to do next. */
-export function handleResult(task: Task, askable: QuestionKind[]): ToolResult {
+export function handleResult(task: Task, askable: Ability[]): ToolResult {
   const handle = handleOf(task);
   return structuredResult(handle, `${advise(task, askable)}\n${JSON.stringify(handle)}`);
 }
 
 /** Whether `answer_task` may answer: not where a person can, or must, be asked instead. */
-export function isForModel(question: OpenQuestion, askable: QuestionKind[]): boolean {
-  return !question.human && question.kind !== 'sampling' && !askable.includes(question.kind);
+export function isForModel(question: OpenQuestion, askable: Ability[]): boolean {
+  return !question.human && question.kind !== 'sampling' && !canAsk(askable, question);
 }
 
 function showQuestion({ key, kind, human, params }: OpenQuestion): JsonObject {
@@ -40,7 +40,7 @@ function showQuestion({ key, kind, human, params }: OpenQuestion): JsonObject {
   };
 }
 
-function advise(task: Task, askable: QuestionKind[]): string {
+function advise(task: Task, askable: Ability[]): string {
   const wait = `call wait_task with {"taskId":"${task.id}"}`;
   const { outcome, tool } = task.record;
   if (outcome === 'cancelled') return task.statusMessage;
@@ -50,7 +50,7 @@ function advise(task: Task, askable: QuestionKind[]): string {
   if (task.questions.some((question) => isForModel(question, askable))) {
     return `${goesOn} It has a question: call answer_task with the taskId and your answers by key, then ${wait}.`;
   }
-  if (task.questions.some(({ kind }) => !askable.includes(kind))) {
+  if (task.questions.some((question) => !canAsk(askable, question))) {
     return `${goesOn} It has a question that you may not answer. Ask the user to run "longhaul tasks answer ${task.id}", then ${wait}.`;
   }
   return `${goesOn} To get the result, ${wait}.`;

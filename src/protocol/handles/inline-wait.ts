@@ -1,6 +1,7 @@
 import type { Service } from '../../service/service.js';
 import type { Task } from '../../service/task.js';
 import { Unavailable } from '../../task/faults.js';
+import { canAsk } from '../../task/question.js';
 import { errorOfTask } from '../failure.js';
 import type { PlainCall, PlainReply } from '../plain-call.js';
 import { waitOn } from '../waiting.js';
@@ -26,7 +27,7 @@ export async function waitInline(
       onChange: async (change) => {
         latest = change;
         asking = (await attendant?.update(change)) ?? false;
-        const unasked = change.questions.filter(({ kind }) => !askable.includes(kind));
+        const unasked = change.questions.filter((question) => !canAsk(askable, question));
         return asking || (unasked.length > 0 && unasked.length === change.questions.length);
       },
     });

@@ -2,6 +2,7 @@ import type { Service } from '../../service/service.js';
 import type { OpenQuestion, Task } from '../../service/task.js';
 import type { Session } from '../../store/session-store.js';
 import { newId } from '../../task/id.js';
+import { canAsk } from '../../task/question.js';
 import type { Exchange } from '../exchange.js';
 import { notification } from '../json-rpc.js';
 import { outboundId, topics } from './outbound-id.js';
@@ -50,7 +51,7 @@ export class Asker {
     const before = this.#askings.get(task.id);
     if (!before && task.questions.length === 0) return;
     const askings = new Map<string, Asking>();
-    for (const question of task.questions.filter((q) => this.session.askable.includes(q.kind))) {
+    for (const question of task.questions.filter((q) => canAsk(this.session.askable, q))) {
       const asking = before?.get(question.slot) ?? { question, times: 0, leased: false };
       askings.set(question.slot, Object.assign(asking, { task }));
     }

@@ -22,7 +22,7 @@ export function readClient({ params }: RpcRequest): Client {
   const protocolVersion = VERSIONS.includes(requested) ? requested : VERSION_2025;
   const askable = askableBy(params?.capabilities);
   const hosted = objectAt(params, 'capabilities', 'tasks', 'requests');
-  const hosts = askable.filter((kind) =>
+  const hosts = (['form', 'url', 'sampling'] as const).filter((kind) =>
     kind === 'sampling'
       ? objectAt(hosted, 'sampling', 'createMessage')
       : objectAt(hosted, 'elicitation', 'create'),

@@ -111,7 +111,7 @@ export function plainCall(visit: Visit, params: CallParams, since?: number): Pla
   };
 }
 
-const cannotConverse: Converse = ([question]) => Promise.reject(cannotAsk(question!.kind));
+const cannotConverse: Converse = ([question]) => Promise.reject(cannotAsk(question!));
 
 function makeResumable(visit: Visit, bookmark: Bookmark): void {
   if (reachable(visit)?.protocolVersion === VERSION_2025)

@@ -1,3 +1,4 @@
+import { canAsk } from '../../task/question.js';
 import { askableBy, readCallParams } from '../call-params.js';
 import type { Exchange } from '../exchange.js';
 import { orToolError } from '../failure.js';
@@ -58,7 +59,7 @@ function plainCall(call: Omit<PlainCall, 'isCancelled' | 'attend'>): PlainCall {
       async update(task) {
         const update = progress.next(task, params.progressToken);
         if (update) await exchange.send(update);
-        return task.questions.some(({ kind }) => askable.includes(kind));
+        return task.questions.some((question) => canAsk(askable, question));
       },
     }),
   };

@@ -1,6 +1,6 @@
 import type { Task } from '../../service/task.js';
 import type { JsonObject } from '../../task/json.js';
-import type { Question, QuestionKind } from '../../task/question.js';
+import { type Ability, canAsk, type Question } from '../../task/question.js';
 import { requestFor } from '../call-params.js';
 import { errorOfTask } from '../failure.js';
 import { commonFields } from '../projection.js';
@@ -15,7 +15,7 @@ export function wireTask(task: Task): JsonObject {
 }
 
 /** The extension's `DetailedTask`: with its questions, its result or its error. */
-export function detailedTask(task: Task, askable: QuestionKind[]): JsonObject {
+export function detailedTask(task: Task, askable: Ability[]): JsonObject {
   const wire = wireTask(task);
   if (task.result) {
     wire.result = { ...task.result, resultType: 'complete' };
@@ -31,7 +31,7 @@ export function detailedTask(task: Task, askable: QuestionKind[]): JsonObject {
 }
 
 /** Leaves out what the client has not declared that it can be asked. */
-export function inputRequests(questions: Question[], askable: QuestionKind[]): JsonObject {
-  const allowed = questions.filter(({ kind }) => askable.includes(kind));
+export function inputRequests(questions: Question[], askable: Ability[]): JsonObject {
+  const allowed = questions.filter((question) => canAsk(askable, question));
   return Object.fromEntries(allowed.map((question) => [question.key, requestFor(question)]));
 }
