@@ -225,6 +225,14 @@ describe.concurrent('prepare', () => {
     expect((await client.ended(taskId)).result.structuredContent).toEqual({ prepared: ['x', 'y'] });
   });
 
+  test('asks again if its question is no longer the one that was answered', async () => {
+    const { requestState, inputRequests } = await client.call('quoted');
+    const inputResponses = { pay: accepted('yes') };
+    const again = await client.call('quoted', {}, { requestState, inputResponses });
+    expect(again.resultType).toBe('input_required');
+    expect(again.inputRequests.pay.params.message).not.toBe(inputRequests.pay.params.message);
+  });
+
   test('refuses a state from another call, and can end the call with a ToolError', async () => {
     const { requestState } = await client.call('prepared');
     await expect(client.call('prepared', { other: 1 }, { requestState })).rejects.toMatchObject({

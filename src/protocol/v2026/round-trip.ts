@@ -15,6 +15,8 @@ interface State {
   expiresAt: number;
   /** What `prepare` has been told so far. */
   answers: [key: string, Answer][];
+  /** The questions of `prepare` that the client has been shown, and may answer now. */
+  shown: [key: string, fingerprint: string][];
   /** The task that the call has made and waits for. */
   waiting?: { taskId: string; first: boolean };
 }
@@ -40,6 +42,7 @@ export function offersIn({ params }: RpcRequest): (question: Question) => Offer 
 export class RoundTrip {
   readonly waiting?: State['waiting'];
   readonly #answers: Map<string, Answer>;
+  #shown: Map<string, string>;
 
   constructor(
     private readonly request: RpcRequest,
@@ -50,24 +53,30 @@ export class RoundTrip {
     const state = sealed === undefined ? undefined : this.#open(sealed);
     this.waiting = state?.waiting;
     this.#answers = new Map(state?.answers);
+    this.#shown = new Map(state?.shown);
   }
 
   readonly converse: Converse = async (questions) => {
     const offerFor = offersIn(this.request);
     const unanswered = questions.filter((question) => {
-      if (this.#answers.get(question.key)?.fingerprint === fingerprint(question)) return false;
-      const offer = offerFor(question);
+      const print = fingerprint(question);
+      if (this.#answers.get(question.key)?.fingerprint === print) return false;
+      // `prepare` has run again since it asked. A yes to one price must not stand for another.
+      const offer = this.#shown.get(question.key) === print ? offerFor(question) : undefined;
       if (offer) this.#answers.set(question.key, checkAnswer(question, offer));
       return !offer;
     });
-    if (unanswered.length > 0) throw new InputNeeded(unanswered);
-    return questions.map(({ key }) => this.#answers.get(key)!);
+    if (unanswered.length === 0) return questions.map(({ key }) => this.#answers.get(key)!);
+    this.#shown = new Map(unanswered.map((question) => [question.key, fingerprint(question)]));
+    throw new InputNeeded(unanswered);
   };
 
   /** The result that has the client make the call again. */
   askFor(inputRequests: JsonObject, waiting?: State['waiting']): JsonObject {
     const expiresAt = this.tools.now() + STATE_LIFETIME;
-    const state: State = { expiresAt, answers: waiting ? [] : [...this.#answers], waiting };
+    const state: State = waiting
+      ? { expiresAt, answers: [], shown: [], waiting }
+      : { expiresAt, answers: [...this.#answers], shown: [...this.#shown] };
     const requestState = this.tools.keyring.seal(state, this.#context());
     return { resultType: 'input_required', inputRequests, requestState };
   }
