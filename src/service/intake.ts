@@ -1,7 +1,7 @@
 import type { Log } from '../log/logger.js';
 import type { Settings } from '../settings/settings.js';
 import { RedisUnavailable } from '../store/database.js';
-import type { Creation, NewTask, TaskStore } from '../store/task-store.js';
+import type { Creation, NewTask, TaskStore, Written } from '../store/task-store.js';
 import type { Events } from '../task/events.js';
 import { Refusal, Unavailable } from '../task/faults.js';
 import type { JsonObject } from '../task/json.js';
@@ -62,7 +62,7 @@ export class Intake {
   /** Throws a `ToolError` for what the model should correct, and a `Refusal` past a limit. */
   async admit(call: Call): Promise<TaskRecord> {
     const { caller, tool, askable, converse } = call;
-    const { settings, events, log } = this.parts;
+    const { settings, log } = this.parts;
     const { owner, scopes, baseUrl } = caller;
     if (scopes && !tool.scopes.every((scope) => scopes.includes(scope))) {
       throw new MissingScopes(tool.scopes);
@@ -71,7 +71,7 @@ export class Intake {
     const prepared =
       tool.prepare && (await prepare(tool, input, { owner, askable, converse, log }));
 
-    const creation = await this.#write({
+    return this.#write({
       task: {
         owner,
         tool: tool.name,
@@ -89,11 +89,6 @@ export class Intake {
       maxTasks: settings.maxTasks,
       maxTasksPerOwner: settings.maxTasksPerOwner,
     });
-    if (creation.refused) throw this.#refusal(creation.refused);
-    const about = { taskId: creation.task.id, owner, tool: tool.name, path: call.path };
-    if (!creation.repeated) events.emit('created', about);
-    await this.#awaitReplicas();
-    return creation.task;
   }
 
   async readArguments<Input>(schema: Schema<unknown, Input>, args: JsonObject): Promise<Input> {
@@ -113,20 +108,25 @@ export class Intake {
     });
   }
 
-  async #write(task: NewTask): Promise<Creation> {
-    if (this.parts.redisIsFull()) {
-      const message = `Redis is near its memory limit, so no new task is admitted. ${RETRY}.`;
-      throw new Refusal('redis_memory', message, RETRY_AFTER);
-    }
+  async #write(task: NewTask): Promise<TaskRecord> {
+    const full = this.parts.redisIsFull();
+    // With a key, Redis is still asked: a repeated call must find the task that it has made.
+    if (full && task.idempotencyKey === undefined) throw this.#refusal('redis_memory');
     try {
-      return await this.parts.store.create(task);
+      const { store } = this.parts;
+      const creation = await store.create({ ...task, full }, (written) => this.#confirm(written));
+      if (creation.refused) throw this.#refusal(creation.refused);
+      return creation.task;
     } catch (cause) {
       if (!(cause instanceof RedisUnavailable && cause.sent)) throw cause;
       throw new Unavailable(`Redis did not answer in time, ${UNKNOWN}`, { cause });
     }
   }
 
-  async #awaitReplicas(): Promise<void> {
+  /** The job waits for this, or a client could hear of its task's start before it has the id. */
+  async #confirm({ task, repeated }: Written): Promise<void> {
+    const { id: taskId, owner, tool, path } = task;
+    if (!repeated) this.parts.events.emit('created', { taskId, owner, tool, path });
     const { redisReplicas } = this.parts.settings;
     if (redisReplicas === 0 || (await this.parts.replicated(redisReplicas).catch(() => false))) {
       return;
@@ -142,6 +142,10 @@ export class Intake {
 
   #refusal(reason: NonNullable<Creation['refused']>): Refusal {
     const { maxTasks, maxTasksPerOwner } = this.parts.settings;
+    if (reason === 'redis_memory') {
+      const message = `Redis is near its memory limit, so no new task is admitted. ${RETRY}.`;
+      return new Refusal(reason, message, RETRY_AFTER);
+    }
     if (reason === 'idempotency_conflict') {
       const message = 'This idempotency key was used with another tool or other arguments.';
       return new Refusal(reason, `${message} Use a new key.`);

@@ -74,13 +74,24 @@ export class Database {
     return suffix === undefined ? this.#prefix + name : `${this.#prefix}${name}:${suffix}`;
   }
 
-  /** Runs `lua/<script>.lua` and carries out its effects. `args` must hold no `null`. */
-  async run<Reply>(script: string, args: object): Promise<Reply> {
+  /**
+   * Runs `lua/<script>.lua` and carries out its effects. `args` must hold no `null`. The effects
+   * wait for `first`, and follow even if it throws.
+   */
+  async run<Reply>(
+    script: string,
+    args: object,
+    first?: (reply: Reply) => Promise<void> | undefined,
+  ): Promise<Reply> {
     const json = await this.#senderOf(script)(JSON.stringify(args));
     const { reply, effects = [], failure } = JSON.parse(json) as Served<Reply>;
-    for (const effect of effects) this.onEffect(effect);
-    if (failure) throw new Error(`The script ${script} failed: ${failure}`);
-    return reply;
+    try {
+      if (failure) throw new Error(`The script ${script} failed: ${failure}`);
+      await first?.(reply);
+      return reply;
+    } finally {
+      for (const effect of effects) this.onEffect(effect);
+    }
   }
 
   /** Sends plain commands. An outage becomes `RedisUnavailable`; any other error is a bug. */

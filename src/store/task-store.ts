@@ -19,11 +19,15 @@ export interface NewTask {
   progressToken?: string | number;
   maxTasks: number;
   maxTasksPerOwner: number;
+  /** Redis is near its memory limit. */
+  full?: boolean;
 }
 
+export type Written = { task: TaskRecord; repeated?: true; refused?: undefined };
+
 export type Creation =
-  | { task: TaskRecord; repeated?: true; refused?: undefined }
-  | { refused: 'idempotency_conflict' | 'max_tasks' | 'max_tasks_per_owner' };
+  | Written
+  | { refused: 'idempotency_conflict' | 'redis_memory' | 'max_tasks' | 'max_tasks_per_owner' };
 
 export interface StoredTask {
   record: TaskRecord;
@@ -43,7 +47,11 @@ export class TaskStore {
     return new TaskSeal(this.keyring, taskId);
   }
 
-  async create(call: NewTask): Promise<Creation> {
+  /** `written` is called if the task exists. Its job is added once that has settled. */
+  async create(
+    call: NewTask,
+    written?: (creation: Written) => Promise<void> | undefined,
+  ): Promise<Creation> {
     const { task, input, idempotencyKey, progressToken, session } = call;
     const id = newId();
     const seal = this.sealOf(id);
@@ -61,16 +69,20 @@ export class TaskStore {
               'idempotency',
             ),
           };
-    const reply = await this.db.run<Creation | { unreadable: string }>('create', {
+    const args = {
       task: Object.assign({ id, progressToken: token }, task),
       timeout: call.timeout,
       maxTasks: call.maxTasks,
       maxTasksPerOwner: call.maxTasksPerOwner,
+      full: call.full,
       session,
       input: seal.seal('input', input),
       keyId: seal.keyId,
       idempotency,
-    });
+    };
+    const reply = await this.db.run<Creation | { unreadable: string }>('create', args, (found) =>
+      'task' in found ? written?.(found) : undefined,
+    );
     if ('unreadable' in reply) throw unreadable(reply.unreadable);
     return reply;
   }

@@ -155,7 +155,9 @@ describe.concurrent('when Redis', () => {
     const redis = longhaul.redis.client;
     const client = new Wire2026(longhaul.url);
     const steps = [{ gate: 'self' }, { progress: [1] }, { saveBytes: 1000 }, { bytes: 10_000 }];
-    const running = await client.create('once', { steps });
+    const keyed = (key: string) =>
+      client.create('once', { steps }, { _meta: { 'longhaul/idempotencyKey': key } });
+    const running = await keyed('first');
     await longhaul.effect(running, 'started');
 
     await redis.setrange('ballast', 17_000_000, 'x');
@@ -168,6 +170,8 @@ describe.concurrent('when Redis', () => {
       ),
     );
     expect(refusal.data).toMatchObject({ reason: 'redis_memory', retryAfterMs: 5000 });
+    expect(await keyed('first')).toBe(running);
+    await expect(keyed('second')).rejects.toMatchObject({ data: { reason: 'redis_memory' } });
 
     await redis.config('SET', 'maxmemory', Math.round(used / 2));
     longhaul.openGate(running);

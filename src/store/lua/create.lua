@@ -21,6 +21,7 @@ if args.idempotency then
   end
 end
 
+if args.full then return { refused = 'redis_memory' } end
 if tallied(key('live'), 'owner:' .. task.owner) >= args.maxTasksPerOwner then
   return { refused = 'max_tasks_per_owner' }
 end
