@@ -1,7 +1,6 @@
 import { parseTransferSettings, type TransferOptions } from '../src/files/transfer-settings.js';
 import type { Tool } from '../src/index.js';
 import { downloadTool } from './tools/download.js';
-
 import { uploadTool } from './tools/upload.js';
 
 export type { TransferOptions };

@@ -4,8 +4,14 @@ import { Misuse } from '../tool/errors.js';
 import type { Draft, FileContent, StoredFile } from '../tool/files.js';
 import type { ByteStore, PartialFile, Terms } from './byte-store.js';
 import { type Catalogue, type Entry, isRefused, type Room } from './catalogue.js';
-import { diskFull, granted, isDiskFull, refusalError } from './file-errors.js';
-import { wrongHash, wrongSize } from './file-errors.js';
+import {
+  diskFull,
+  granted,
+  isDiskFull,
+  refusalError,
+  wrongHash,
+  wrongSize,
+} from './file-errors.js';
 import { safeName } from './file-name.js';
 import { prefixOf, type Ranges } from './ranges.js';
 import { statusOf } from './s3-errors.js';

@@ -32,7 +32,7 @@ export function fileRoutes(files: FileService, log: Log): express.Router {
     response.setHeader('Cache-Control', 'private, no-store, no-transform');
     route(request, response).catch((error: unknown) => {
       if (request.socket.destroyed) return;
-      if (!(error instanceof Unavailable)) log.error({ err: error }, 'a file request failed');
+      if (!(error instanceof Unavailable)) log.error({ err: error }, 'A file request failed');
       if (response.headersSent) return void response.destroy();
       response.setHeader('Retry-After', '1');
       refuse(response, 503, 'Files are unavailable. Try again shortly.');

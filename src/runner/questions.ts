@@ -1,8 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Journal } from '../task/attempt.js';
 import { LIMITS } from '../task/limits.js';
-import { type Answer, fingerprint, type Question, questionSlot } from '../task/question.js';
-import type { Reply } from '../task/question.js';
+import {
+  type Answer,
+  fingerprint,
+  type Question,
+  questionSlot,
+  type Reply,
+} from '../task/question.js';
 import { Misuse } from '../tool/errors.js';
 import type { Control } from './control.js';
 import type { Steps } from './steps.js';

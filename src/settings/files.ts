@@ -1,7 +1,16 @@
 import { parseHostPattern } from '../files/host-pattern.js';
 import { parseS3Address } from '../files/s3-address.js';
-import { duration, integer, list, optionalSetting, parsed, parseHttpUrl } from './kinds.js';
-import { setting, size, text } from './kinds.js';
+import {
+  duration,
+  integer,
+  list,
+  optionalSetting,
+  parsed,
+  parseHttpUrl,
+  setting,
+  size,
+  text,
+} from './kinds.js';
 
 const role = 'worker';
 

@@ -1,6 +1,13 @@
 import { MAX_SPAN, MIN_RETENTION } from '../task/timing.js';
-import { duration, integer, optionalSetting, parsed, parseHttpUrl, setting } from './kinds.js';
-import { text } from './kinds.js';
+import {
+  duration,
+  integer,
+  optionalSetting,
+  parsed,
+  parseHttpUrl,
+  setting,
+  text,
+} from './kinds.js';
 
 const role = 'front end';
 

@@ -1,6 +1,5 @@
 import type { Catalogue, Entry, Refused, Room } from '../files/catalogue.js';
 import type { Keyring } from '../secret/keyring.js';
-
 import type { Sealed } from '../task/record.js';
 import { type Fence, persist } from './attempt-store.js';
 import { type Database, listOf, type LuaList } from './database.js';

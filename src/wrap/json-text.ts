@@ -1,5 +1,10 @@
-import { getNodeValue, type Node, type ParseError, parseTree } from 'jsonc-parser';
-import { printParseErrorCode } from 'jsonc-parser';
+import {
+  getNodeValue,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+} from 'jsonc-parser';
 
 const MAX_LENGTH = 16 * 1024 * 1024;
 

@@ -5,8 +5,15 @@ import { failure } from './failures.js';
 import { countBytes } from './meter.js';
 import { Pacer } from './pacer.js';
 import { type FetchPlan, fetchRanges, requestHeaders } from './range-fetch.js';
-import { checkReply, differs, isDelimited, StartOver, suggestedName } from './reply-check.js';
-import { VERSION, versionOf } from './reply-check.js';
+import {
+  checkReply,
+  differs,
+  isDelimited,
+  StartOver,
+  suggestedName,
+  VERSION,
+  versionOf,
+} from './reply-check.js';
 import type { Source } from './source.js';
 
 const MAX_CHANGES = 3;
@@ -204,7 +211,7 @@ export class Download {
         'Use another source.',
       );
     }
-    this.ctx.log.info({ why }, 'the download starts again from zero');
+    this.ctx.log.info({ why }, 'The download starts again from zero');
     await this.#save({
       draft: undefined,
       ...(why === 'changed' ? { changes: changes + 1 } : { ranges: false }),

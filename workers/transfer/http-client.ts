@@ -7,7 +7,6 @@ import { watched } from '../../src/files/watchdog.js';
 import { ToolError } from '../../src/index.js';
 import type { AddressGuard } from './address-guard.js';
 import { networkFailure, Setback } from './failures.js';
-
 import type { Target } from './target.js';
 import { freeing, withWideReads } from './wide-reads.js';
 

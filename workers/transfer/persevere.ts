@@ -30,7 +30,7 @@ export async function persevere<T>(
     if (error instanceof ToolError || (error as Error | undefined)?.name === 'AbortError')
       throw error;
     if (!(error instanceof Setback))
-      ctx.log.error({ err: error }, 'a transfer failed on this side');
+      ctx.log.error({ err: error }, 'A transfer failed on this side');
     const setback =
       error instanceof Setback
         ? error

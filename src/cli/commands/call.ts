@@ -4,8 +4,14 @@ import { isId, newId } from '../../task/id.js';
 import type { JsonObject } from '../../task/json.js';
 import type { ToolResult } from '../../task/result.js';
 import { didYouMean } from '../../task/suggestion.js';
-import { addClientFlags, Client, type ClientFlags, encodeHeader } from '../client/client.js';
-import type { InputRequests, RemoteTask } from '../client/client.js';
+import {
+  addClientFlags,
+  Client,
+  type ClientFlags,
+  encodeHeader,
+  type InputRequests,
+  type RemoteTask,
+} from '../client/client.js';
 import { CommandError } from '../client/command-error.js';
 import { follow, persevere } from '../client/follow.js';
 import { printEnding, printJson, printResult, withoutEnvelope } from '../client/output.js';

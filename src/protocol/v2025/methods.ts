@@ -6,8 +6,14 @@ import { readCallParams } from '../call-params.js';
 import type { Exchange } from '../exchange.js';
 import { orToolError } from '../failure.js';
 import type { GenerationParts } from '../generation.js';
-import { CODES, objectAt, RpcError, type RpcRequest } from '../json-rpc.js';
-import type { RpcNotification, RpcResponse } from '../json-rpc.js';
+import {
+  CODES,
+  objectAt,
+  RpcError,
+  type RpcNotification,
+  type RpcRequest,
+  type RpcResponse,
+} from '../json-rpc.js';
 import type { Bookmark } from './bookmark.js';
 import { type Client, readClient, VERSION_2025, welcome } from './handshake.js';
 import { topics } from './outbound-id.js';

@@ -6,8 +6,14 @@ import type { Exchange } from '../exchange.js';
 import type { GenerationParts } from '../generation.js';
 import { CODES, RpcError, type RpcRequest } from '../json-rpc.js';
 import { callTool } from './call.js';
-import { capabilitiesOf, requireTasks, requireVersion, stamp } from './envelope.js';
-import { TASKS_EXTENSION, VERSION_2026 } from './envelope.js';
+import {
+  capabilitiesOf,
+  requireTasks,
+  requireVersion,
+  stamp,
+  TASKS_EXTENSION,
+  VERSION_2026,
+} from './envelope.js';
 import { checkHeaders } from './headers.js';
 import { listen } from './listen.js';
 import { offersIn } from './round-trip.js';
