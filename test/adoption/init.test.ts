@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -13,6 +14,10 @@ test('init writes a project that depends on the copy that wrote it', async () =>
   const { name, dependencies } = JSON.parse(readFileSync(join(project, 'package.json'), 'utf8'));
   expect(name).toBe('zo-s-tools');
   expect(dependencies.longhaul).toBe(`file:vendor/${readdirSync(join(project, 'vendor'))[0]}`);
+
+  const tarball = join(project, dependencies.longhaul.replace('file:', ''));
+  const packed = execFileSync('tar', ['-tzf', tarball], { encoding: 'utf8' });
+  expect(packed).toContain('package/docs/tools.md\n');
 });
 
 test('init writes nothing where it would overwrite a file', async () => {

@@ -23,7 +23,9 @@ export const TARBALL = `longhaul-${MANIFEST.version}.tgz`;
 export function packThisCopy(): Buffer {
   const stage = mkdtempSync(join(tmpdir(), 'longhaul-init-'));
   try {
-    for (const path of [...MANIFEST.files, 'LICENSE', 'README.md']) {
+    for (const pattern of [...MANIFEST.files, 'LICENSE', 'README.md']) {
+      // Of `docs/*.md`, the whole folder: npm applies the pattern as it packs.
+      const path = pattern.replace(/\/\*.*/, '');
       const source = join(dirname(MANIFEST_PATH), path);
       if (existsSync(source)) cpSync(source, join(stage, path), { recursive: true });
     }
