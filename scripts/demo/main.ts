@@ -84,11 +84,16 @@ async function interrupted(url: string): Promise<void> {
   const { taskId } = killed.handle!;
   const { pid } = await server.logged(/Attempt started/, { taskId });
   process.kill(pid, 'SIGKILL');
+  const killedAt = Date.now();
   say(`   kill -9 ${pid}`);
   const next = await server.logged(/Attempt started/, { taskId, attempt: 2 });
   say(`   worker ${next.pid} goes on from the checkpoint`);
   const { outcome } = await killed.settle({
-    onEvent: (event) => void (event.type === 'task' && show(event.task.statusMessage)),
+    onEvent(event) {
+      // The client begins with what it has polled so far, which would look like a start from zero.
+      if (event.type !== 'task' || Date.parse(event.task.lastUpdatedAt ?? '') < killedAt) return;
+      show(event.task.statusMessage);
+    },
   });
   assert(outcome.status === 'completed');
   await verify((outcome.result as { structuredContent: unknown }).structuredContent);
