@@ -51,7 +51,8 @@ export function startNginx(directory: string, rate = '10m'): Promise<Server> {
         server {
           listen 127.0.0.1:${port};
           root ${www};
-          location /slow/ { alias ${www}/; limit_rate ${rate}; }
+          # A reply's last chunk escapes the limit, so large ones would favour making many requests.
+          location /slow/ { alias ${www}/; limit_rate ${rate}; sendfile_max_chunk 256k; }
           location /two/ { alias ${www}/; limit_rate ${rate}; limit_conn clients 2; }
         }
       }`;

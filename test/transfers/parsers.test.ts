@@ -1,13 +1,16 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { proxyFor } from '../../src/files/proxy.js';
+import { bytesIn, unionOf } from '../../src/files/ranges.js';
 import { decoded } from '../../src/files/url-text.js';
 import { ToolError } from '../../src/index.js';
 import { AddressGuard } from '../../workers/transfer/address-guard.js';
 import { retryAfter } from '../../workers/transfer/failures.js';
+import { cutIntoPieces } from '../../workers/transfer/pieces.js';
 import { parseContentRange, suggestedName, versionOf } from '../../workers/transfer/reply-check.js';
 import { parseTarget } from '../../workers/transfer/target.js';
 import { transferTools } from '../../workers/transfers.js';
+import { MiB } from '../support/origin.js';
 
 // The guard is given a stub for a resolver and no socket: nothing here connects to anything.
 describe('the address guard', () => {
@@ -179,6 +182,29 @@ describe('NO_PROXY', () => {
   test('may hold anything', () => {
     fc.assert(
       fc.property(fc.string(), (entry) => typeof direct('https://a.example', entry) === 'boolean'),
+    );
+  });
+});
+
+describe("a download's pieces", () => {
+  test('shrink towards the end, so that little is left to hash after the last byte', () => {
+    const pieces = cutIntoPieces([{ start: 0, end: 256 * MiB }], 2);
+    expect(pieces.map(({ start, end }) => (end - start) / MiB)).toEqual(
+      [32, 32, 32, 16, 8, 8].flatMap((size) => [size, size]),
+    );
+  });
+
+  test('are in order, and cover each missing byte once', () => {
+    const range = fc
+      .tuple(fc.nat(2000 * MiB), fc.nat(300 * MiB))
+      .map(([start, length]) => ({ start, end: start + length }));
+    const lanes = fc.integer({ min: 2, max: 16 });
+    fc.assert(
+      fc.property(fc.array(range, { maxLength: 6 }).map(unionOf), lanes, (gaps, connections) => {
+        const pieces = cutIntoPieces(gaps, connections);
+        expect(pieces).toEqual(pieces.toSorted((a, b) => a.start - b.start));
+        expect([unionOf(pieces), bytesIn(pieces)]).toEqual([gaps, bytesIn(gaps)]);
+      }),
     );
   });
 });

@@ -1,16 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { bytesIn, gapsIn } from '../../src/files/ranges.js';
+import { gapsIn } from '../../src/files/ranges.js';
 import { type ByteRange, type Draft, ToolError } from '../../src/index.js';
 import { Setback } from './failures.js';
 import type { Reply } from './http-client.js';
 import { runLanes } from './lanes.js';
+import { cutIntoPieces } from './pieces.js';
 import { checkReply, StartOver, type Version, versionOf } from './reply-check.js';
 import type { Source } from './source.js';
 
-const MiB = 1024 * 1024;
-const MIN_PIECE = 8 * MiB;
-const MAX_PIECE = 32 * MiB;
 /** A connection that brings less than this before it drops is not made again without a pause. */
 const WORTHWHILE = 16 * 1024;
 const REST = 10_000;
@@ -38,17 +36,10 @@ export function requestHeaders(range?: ByteRange, version?: Version): Record<str
   };
 }
 
-/** Pieces go out in order, so that the file fills from the front and the hash can follow it. */
 function piecesOf({ draft, version, joinable, connections }: FetchPlan): ByteRange[] {
   const gaps = gapsIn(draft.written, { start: 0, end: version.size ?? Infinity });
   if (!joinable || connections === 1 || version.size === undefined) return gaps;
-  const size = Math.min(MAX_PIECE, Math.ceil(bytesIn(gaps) / connections / MIN_PIECE) * MIN_PIECE);
-  return gaps.flatMap(({ start, end }) =>
-    Array.from({ length: Math.ceil((end - start) / size) }, (_none, index) => ({
-      start: start + index * size,
-      end: Math.min(start + (index + 1) * size, end),
-    })),
-  );
+  return cutIntoPieces(gaps, connections);
 }
 
 /** Fills what the draft lacks. */
