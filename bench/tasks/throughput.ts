@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { until } from '../../test/support/until.js';
 import { LoadClient } from './load-client.js';
-import { clock, type Figure, interleave, rate, ratio, spread } from './measure.js';
+import { clock, type Figure, interleave, median, rate, ratio, spread } from './measure.js';
 import { cpuTime, Stage } from './stage.js';
 
 const CLIENTS = 16;
@@ -52,8 +52,8 @@ export async function roundTrip(): Promise<Figure[]> {
 
 /** Each side has a Redis, a producer and a worker of its own. The producer times each batch. */
 export async function pipeline(): Promise<Figure[]> {
-  const costs: Record<string, string> = {};
-  const sides = ['Longhaul', 'BullMQ'].map(async (side) => {
+  const costs: Record<string, number[][]> = { Longhaul: [], BullMQ: [] };
+  const sides = Object.keys(costs).map(async (side) => {
     const stage = await Stage.open({ LONGHAUL_CONCURRENCY: '64' });
     const worker = await (side === 'Longhaul'
       ? stage.worker()
@@ -66,21 +66,20 @@ export async function pipeline(): Promise<Figure[]> {
     return async () => {
       const before = await spent();
       const perSecond = Number(await (await fetch(producer.url)).text());
-      const [redis, making, running, commands] = (await spent()).map((total, index) =>
-        Math.round((total - before[index]!) / BATCH),
-      );
-      costs[side] =
-        `Redis ${redis} µs (${commands} commands), producer ${making} µs, worker ${running} µs`;
+      costs[side]!.push((await spent()).map((total, index) => (total - before[index]!) / BATCH));
       return perSecond;
     };
   });
   const [ours, theirs] = await interleave(...(await Promise.all(sides)));
   return [
     ratio('store, queue and runner', ours!, theirs!, { atLeast: 0.65 }),
-    ...Object.entries(costs).map(([side, measured]) => ({
-      what: `CPU for a task, ${side}`,
-      measured,
-    })),
+    ...Object.entries(costs).map(([side, rounds]) => {
+      const [redis, making, running, commands] = [0, 1, 2, 3].map((index) =>
+        Math.round(median(rounds.map((round) => round[index]!))),
+      );
+      const measured = `Redis ${redis} µs (${commands} commands), producer ${making} µs, worker ${running} µs`;
+      return { what: `CPU for a task, ${side}`, measured };
+    }),
   ];
 }
 
