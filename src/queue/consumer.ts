@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Job, WaitingError, Worker } from 'bullmq';
+import type { Job } from 'bullmq';
 import type { Connection } from '../store/connection.js';
 import { within } from '../task/waiting.js';
+import { WaitingError, Worker } from './bullmq.js';
 import { type JobData, queuePrefix } from './job.js';
 
 export interface ConsumerOptions {
@@ -33,7 +34,7 @@ class PausingWorker extends Worker<JobData, void> {
 
 /** Takes one pool's jobs, as many at a time as it has slots. */
 export class Consumer {
-  readonly #worker: Worker<JobData, void>;
+  readonly #worker: PausingWorker;
   /** Settles once it has stopped taking, and every job that it fetched has been seen to. */
   readonly #finished: Promise<void>;
   #borrowed = 0;

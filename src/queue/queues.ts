@@ -1,12 +1,13 @@
-import { Queue } from 'bullmq';
+import type { Queue as BullQueue } from 'bullmq';
 import type { Connection } from '../store/connection.js';
 import type { Job } from '../store/database.js';
 import type { Repair } from '../store/upkeep-store.js';
+import { Queue } from './bullmq.js';
 import { type JobData, jobId, queuePrefix } from './job.js';
 
 /** The producing side of every pool's BullMQ queue. */
 export class Queues {
-  readonly #queues = new Map<string, Queue<JobData>>();
+  readonly #queues = new Map<string, BullQueue<JobData>>();
 
   /** `connection` must be a prompt one: with Redis away, `add` would otherwise hang. */
   constructor(
@@ -48,7 +49,7 @@ export class Queues {
     await Promise.allSettled([...this.#queues.values()].map((queue) => queue.close()));
   }
 
-  #queue(pool: string): Queue<JobData> {
+  #queue(pool: string): BullQueue<JobData> {
     let queue = this.#queues.get(pool);
     if (!queue) {
       queue = new Queue<JobData>(pool, {
