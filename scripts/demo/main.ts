@@ -1,4 +1,5 @@
 // Downloads 1 GiB as an MCP task with the official clients, through a kill -9 and a cancel.
+// `npm run demo -- 10GiB` takes another size.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { readdirSync } from 'node:fs';
@@ -9,18 +10,19 @@ import {
   TaskStatusNotificationSchema,
 } from '@modelcontextprotocol/sdk/types.js';
 import { StatusLine } from '../../src/cli/client/status-line.js';
-import { formatSize } from '../../src/task/quantity.js';
+import { formatSize, parseSize } from '../../src/task/quantity.js';
 import { extTasksSession, sdkClient } from '../../test/support/official.js';
 import { longhaul, temporaryDirectory, tidyUp } from '../../test/support/process.js';
 import { until } from '../../test/support/until.js';
-import { SIZE, startOrigin } from './origin.js';
+import { startOrigin } from './origin.js';
 
+const SIZE = parseSize(process.argv[2] ?? '1GiB');
 const status = new StatusLine();
 const dataDir = temporaryDirectory();
 const flags =
   '--port 0 --admin-port 0 --allow-hosts 127.0.0.1 --lock-duration 2s --log-level debug';
 const server = longhaul(['start', '--data-dir', dataDir, ...flags.split(' ')]);
-const origin = await startOrigin();
+const origin = await startOrigin(SIZE);
 const call = { name: 'download', arguments: { url: origin.url } };
 
 function say(text: string): void {

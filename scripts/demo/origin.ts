@@ -5,12 +5,10 @@ import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { listenOnLoopback } from '../../test/support/ports.js';
 
-export const SIZE: number = 2 ** 30;
-
 // A prime length, so that bytes written at a wrong offset would change the hash.
 const BLOCK = randomBytes(1_048_573);
-/** A pause after each block keeps a transfer long enough to watch. */
-const PAUSE = 2;
+/** The least that a whole transfer takes, in milliseconds, so that there is time to watch it. */
+const DURATION = 3000;
 
 export interface Origin {
   url: string;
@@ -29,24 +27,24 @@ function* blocks(start: number, end: number): Generator<Buffer> {
   }
 }
 
-/** Serves a 1 GiB file that exists nowhere, with ranges and a validator, on loopback. */
-export async function startOrigin(): Promise<Origin> {
+/** Serves a file that exists nowhere, with ranges and a validator, on loopback. */
+export async function startOrigin(size: number): Promise<Origin> {
   const traffic = { sent: 0, open: 0 };
   async function* paced(start: number, end: number): AsyncGenerator<Buffer> {
     for (const block of blocks(start, end)) {
       traffic.sent += block.length;
       yield block;
-      await sleep(PAUSE * traffic.open);
+      await sleep((DURATION * block.length * traffic.open) / size);
     }
   }
   const server = createServer((request, response) => {
     const [, first, last] = /^bytes=(\d+)-(\d*)$/.exec(request.headers.range ?? '') ?? [];
-    const [start, end] = [Number(first ?? 0), Math.min(last ? Number(last) + 1 : SIZE, SIZE)];
+    const [start, end] = [Number(first ?? 0), Math.min(last ? Number(last) + 1 : size, size)];
     response.writeHead(first ? 206 : 200, {
       etag: '"demo"',
       'accept-ranges': 'bytes',
       'content-length': end - start,
-      ...(first && { 'content-range': `bytes ${start}-${end - 1}/${SIZE}` }),
+      ...(first && { 'content-range': `bytes ${start}-${end - 1}/${size}` }),
     });
     traffic.open++;
     void pipeline(Readable.from(paced(start, end), { highWaterMark: 1 }), response)
@@ -54,7 +52,7 @@ export async function startOrigin(): Promise<Origin> {
       .finally(() => traffic.open--);
   });
   const hash = createHash('sha256');
-  for (const block of blocks(0, SIZE)) hash.update(block);
+  for (const block of blocks(0, size)) hash.update(block);
   return {
     url: `http://127.0.0.1:${await listenOnLoopback(server)}/dataset.bin`,
     sha256: hash.digest('hex'),

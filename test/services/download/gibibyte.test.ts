@@ -118,7 +118,7 @@ test('a cancel closes the connection, and the partial file goes', async () => {
 test('the demo runs to its end', async () => {
   const demo = new Process(
     process.execPath,
-    ['node_modules/jiti/lib/jiti-cli.mjs', 'scripts/demo/main.ts'],
+    ['node_modules/jiti/lib/jiti-cli.mjs', 'scripts/demo/main.ts', '256MiB'],
     { cwd: ROOT },
   );
   expect(await demo.closed, demo.stderr).toBe(0);
