@@ -94,9 +94,9 @@ export async function scaling(): Promise<Figure[]> {
     return async () => {
       const [count, before, startedAt] = [240 * size, await stage.finished('nap'), clock()];
       await spread(clients, count, (client) => client.create('nap'));
-      await until(async () => (await stage.finished('nap')) === before + count);
-      const perSecond = (count * 1000) / (clock() - startedAt);
-      return perSecond;
+      const done = async (): Promise<boolean> => (await stage.finished('nap')) === before + count;
+      await until(done, 'the tasks', 60_000, 10);
+      return (count * 1000) / (clock() - startedAt);
     };
   });
   const [four, one] = await interleave(...(await Promise.all(fleets)));

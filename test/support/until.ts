@@ -4,9 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export async function until<T>(
   look: () => T | Promise<T>,
   what = look.toString(),
-  timeout = 45_000,
+  timeout = 90_000,
+  longestPause = 120,
 ): Promise<Exclude<NonNullable<T>, false>> {
-  const deadline = Date.now() + timeout;
+  const startedAt = Date.now();
   let cause;
   do {
     try {
@@ -15,7 +16,8 @@ export async function until<T>(
     } catch (error) {
       cause = error;
     }
-    await sleep(20);
-  } while (Date.now() < deadline);
+    // Less often as the wait grows, or many waits would starve the processes that they wait for.
+    await sleep(Math.min(10 + (Date.now() - startedAt) / 5, longestPause));
+  } while (Date.now() - startedAt < timeout);
   throw new Error(`Gave up waiting for ${what}`, { cause });
 }
