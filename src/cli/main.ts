@@ -15,6 +15,8 @@ try {
   code = await runProgram(process.argv.slice(2));
 } catch (error) {
   code = 1;
+  // The log writes this turn's lines at its end, and the cause should be the last thing said.
+  await new Promise(setImmediate);
   const expected = error instanceof Error && EXPECTED.has(error.name);
   if (!expected) console.error(error);
   else if (!(await tellSupervisor({ failed: error.message }))) {
