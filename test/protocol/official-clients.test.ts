@@ -84,12 +84,21 @@ async function extTasksHost(target: Target, generation: 2025 | 2026): Promise<Ho
     const execution = await session.callTool('resumable', { steps } as never, {
       task: { preference: 'require' },
     });
+    const { taskId } = execution.handle!;
+    const reference = (execution as any).serializeReference();
     const outcome = async () => {
-      const ended: any = await execution.result();
+      let ended: any = await execution.result();
+      // The library reports a poll that was cut off as a failure. Its host then takes the task up again.
+      if (
+        ended.status === 'failed' &&
+        (await session.task(taskId).snapshot()).status !== 'failed'
+      ) {
+        ended = await (await session.resumeTask(reference)).result();
+      }
       if (ended.status !== 'completed') return ended.status;
       return ended.result.isError ? 'failed' : ended.result.structuredContent;
     };
-    return { taskId: execution.handle!.taskId, outcome, cancel: () => execution.cancel() };
+    return { taskId, outcome, cancel: () => session.task(taskId).cancel() };
   }
   return { start, [Symbol.asyncDispose]: () => session[Symbol.asyncDispose]() as Promise<void> };
 }
