@@ -118,8 +118,10 @@ export class Intake {
       if (creation.refused) throw this.#refusal(creation.refused);
       return creation.task;
     } catch (cause) {
-      if (!(cause instanceof RedisUnavailable && cause.sent)) throw cause;
-      throw new Unavailable(`Redis did not answer in time, ${UNKNOWN}`, { cause });
+      if (!(cause instanceof RedisUnavailable)) throw cause;
+      if (cause.sent) throw new Unavailable(`Redis did not answer in time, ${UNKNOWN}`, { cause });
+      // At `maxmemory` itself, Redis refuses the whole script.
+      throw full ? this.#refusal('redis_memory') : cause;
     }
   }
 

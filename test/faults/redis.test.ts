@@ -174,6 +174,7 @@ describe.concurrent('when Redis', () => {
     await expect(keyed('second')).rejects.toMatchObject({ data: { reason: 'redis_memory' } });
 
     await redis.config('SET', 'maxmemory', Math.round(used / 2));
+    await expect(keyed('third')).rejects.toMatchObject({ data: { reason: 'redis_memory' } });
     longhaul.openGate(running);
     expect((await client.ended(running)).status).toBe('completed');
     await expectDone(longhaul, running, 'succeeded', 1);
