@@ -8,7 +8,7 @@ import type { PlainCall } from '../plain-call.js';
 import { ProgressFeed } from '../progress.js';
 import { capabilitiesOf, declaresTasks, requireTasks } from './envelope.js';
 import { InputNeeded, offersIn, RoundTrip } from './round-trip.js';
-import { inputRequests, wireTask } from './wire-task.js';
+import { wireTask } from './wire-task.js';
 
 /** `tools/call`: a task if the client has the extension and the tool allows it, else a wait. */
 export async function callTool(
@@ -37,13 +37,13 @@ export async function callTool(
       : plain.call(call));
     if ('content' in reply) return { ...reply, resultType: 'complete' };
     const { id: taskId, questions } = reply.asking;
-    return trip.askFor(inputRequests(questions, askable), { taskId, first: tool !== undefined });
+    return trip.askFor(questions, askable, { taskId, first: tool !== undefined });
   }
 
   try {
     return await orToolError(start());
   } catch (error) {
-    if (error instanceof InputNeeded) return trip.askFor(inputRequests(error.questions, askable));
+    if (error instanceof InputNeeded) return trip.askFor(error.questions, askable);
     throw error;
   }
 }

@@ -5,9 +5,10 @@ import { InvalidRequest } from '../../service/task.js';
 import { digest } from '../../task/id.js';
 import { canonicalJson, isJsonObject, type JsonObject } from '../../task/json.js';
 import { circleOf } from '../../task/owner.js';
-import { type Answer, fingerprint, type Question } from '../../task/question.js';
+import { type Ability, type Answer, fingerprint, type Question } from '../../task/question.js';
 import type { CallParams } from '../call-params.js';
 import type { RpcRequest } from '../json-rpc.js';
+import { inputRequests } from './wire-task.js';
 
 const STATE_LIFETIME = 86_400_000;
 
@@ -42,7 +43,7 @@ export function offersIn({ params }: RpcRequest): (question: Question) => Offer 
 export class RoundTrip {
   readonly waiting?: State['waiting'];
   readonly #answers: Map<string, Answer>;
-  #shown: Map<string, string>;
+  readonly #shown: Map<string, string>;
 
   constructor(
     private readonly request: RpcRequest,
@@ -66,19 +67,26 @@ export class RoundTrip {
       if (offer) this.#answers.set(question.key, checkAnswer(question, offer));
       return !offer;
     });
-    if (unanswered.length === 0) return questions.map(({ key }) => this.#answers.get(key)!);
-    this.#shown = new Map(unanswered.map((question) => [question.key, fingerprint(question)]));
-    throw new InputNeeded(unanswered);
+    if (unanswered.length > 0) throw new InputNeeded(unanswered);
+    return questions.map(({ key }) => this.#answers.get(key)!);
   };
 
   /** The result that has the client make the call again. */
-  askFor(inputRequests: JsonObject, waiting?: State['waiting']): JsonObject {
+  askFor(questions: Question[], askable: Ability[], waiting?: State['waiting']): JsonObject {
     const expiresAt = this.tools.now() + STATE_LIFETIME;
     const state: State = waiting
       ? { expiresAt, answers: [], shown: [], waiting }
-      : { expiresAt, answers: [...this.#answers], shown: [...this.#shown] };
+      : {
+          expiresAt,
+          answers: [...this.#answers],
+          shown: questions.map((question) => [question.key, fingerprint(question)]),
+        };
     const requestState = this.tools.keyring.seal(state, this.#context());
-    return { resultType: 'input_required', inputRequests, requestState };
+    return {
+      resultType: 'input_required',
+      inputRequests: inputRequests(questions, askable),
+      requestState,
+    };
   }
 
   #open(sealed: unknown): State {
