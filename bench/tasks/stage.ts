@@ -97,9 +97,3 @@ function startOf(path: string): string {
 export function residentMemory({ process: { pid } }: Running): number {
   return Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1024;
 }
-
-/** The CPU time that a process has used, in microseconds, as Linux reports it. */
-export function cpuTime({ process: { pid } }: { process: Process }): number {
-  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ');
-  return (Number(fields[11]) + Number(fields[12])) * 10_000;
-}

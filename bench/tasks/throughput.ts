@@ -1,8 +1,9 @@
 import { join } from 'node:path';
 import { until } from '../../test/support/until.js';
+import { cpuTime } from '../cpu-time.js';
 import { LoadClient } from './load-client.js';
 import { clock, type Figure, interleave, median, rate, ratio, spread } from './measure.js';
-import { cpuTime, Stage } from './stage.js';
+import { Stage } from './stage.js';
 
 const CLIENTS = 16;
 const ROUND = 3000;
@@ -60,7 +61,7 @@ export async function pipeline(): Promise<Figure[]> {
       : stage.run(here('baseline-bullmq.mjs')));
     const producer = await stage.run(here('producer.mjs'), side, String(BATCH));
     const spent = async (): Promise<number[]> => [
-      ...[stage.redis, producer, worker].map(cpuTime),
+      ...[stage.redis, producer, worker].map(({ process }) => cpuTime(process.pid).own * 1e6),
       await stage.info('total_commands_processed'),
     ];
     return async () => {

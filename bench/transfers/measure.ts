@@ -3,34 +3,26 @@ import { readFileSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import { promisify } from 'node:util';
 import { cleanEnv } from '../../test/support/process.js';
-
-/** Linux reports CPU time in hundredths of a second. */
-const TICKS = 100;
+import { cpuTime } from '../cpu-time.js';
 
 export interface Cost {
   seconds: number;
   cpu: number;
 }
 
-function statFields(pid: number | 'self'): number[] {
-  return readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ').map(Number);
-}
-
 export function peakMemory(pid: number): number {
   return 1024 * Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1]);
 }
 
-async function costOf(work: () => Promise<unknown>, ticks: () => number): Promise<Cost> {
-  const [startedAt, before] = [performance.now(), ticks()];
+async function costOf(work: () => Promise<unknown>, cpu: () => number): Promise<Cost> {
+  const [startedAt, before] = [performance.now(), cpu()];
   await work();
-  return { seconds: (performance.now() - startedAt) / 1000, cpu: (ticks() - before) / TICKS };
+  return { seconds: (performance.now() - startedAt) / 1000, cpu: cpu() - before };
 }
 
 /** The CPU time is that of these processes. */
 export function costIn(pids: number[], work: () => Promise<unknown>): Promise<Cost> {
-  return costOf(work, () =>
-    pids.map(statFields).reduce((sum, fields) => sum + fields[11]! + fields[12]!, 0),
-  );
+  return costOf(work, () => pids.reduce((sum, pid) => sum + cpuTime(pid).own, 0));
 }
 
 export async function run(command: string, args: string[], env = {}): Promise<string> {
@@ -39,7 +31,7 @@ export async function run(command: string, args: string[], env = {}): Promise<st
 
 /** The CPU time is that of the programs that `work` runs. */
 export function costOfPrograms(work: () => Promise<unknown>): Promise<Cost> {
-  return costOf(work, () => statFields('self')[13]! + statFields('self')[14]!);
+  return costOf(work, () => cpuTime('self').children);
 }
 
 function median(values: number[]): number {
