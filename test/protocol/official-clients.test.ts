@@ -84,8 +84,9 @@ async function extTasksHost(target: Target, generation: 2025 | 2026): Promise<Ho
     const execution = await session.callTool('resumable', { steps } as never, {
       task: { preference: 'require' },
     });
-    const { taskId } = execution.handle!;
-    const reference = (execution as any).serializeReference();
+    if (execution.kind !== 'task') throw new Error('No task was made.');
+    const { taskId } = execution.handle;
+    const reference = execution.serializeReference();
     const outcome = async () => {
       let ended: any = await execution.result();
       // The library reports a poll that was cut off as a failure. Its host then takes the task up again.
