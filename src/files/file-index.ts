@@ -28,6 +28,8 @@ export interface Reservation {
  * an upload. Arguments and replies are plain JSON, so it can be proxied to another process.
  */
 export interface FileIndex {
+  /** What every new file id ends with: see store-mark.ts. */
+  storeMark(): Promise<string>;
   /** Records a draft and reserves `bytes` for it. It comes before any byte is stored. */
   begin(file: string, bytes: number): Promise<Reservation | Refused>;
   /** Raises a draft's reservation to `need` at least, and towards `want`. */

@@ -1,9 +1,10 @@
-import { isId, newId } from '../base/id.js';
+import { isId } from '../base/id.js';
 import { ToolContractError } from '../tool/errors.js';
 import type { Draft, Files } from '../tool/files.js';
 import { describe, type FileDeps, removeFile, resumeDraft, startDraft } from './draft.js';
 import { bytesMissing, granted, refusalError } from './file-errors.js';
 import type { FileRecord } from './file-index.js';
+import { markedId } from './store-mark.js';
 
 /** `ctx.files`, over any blob store and any file index. */
 export function createFiles(deps: FileDeps): Files {
@@ -18,7 +19,7 @@ export function createFiles(deps: FileDeps): Files {
     if (size !== undefined && !(Number.isSafeInteger(size) && size >= 0)) {
       throw new ToolContractError(`${size} is not the size of a file.`);
     }
-    const file = newId();
+    const file = markedId(await index.storeMark());
     const reservation = granted(await index.begin(file, size ?? 0));
     return startDraft(deps, file, reservation, size);
   }

@@ -2,6 +2,7 @@ import type { Keyring, Sealed } from '../base/secret/keyring.js';
 import type { Fence } from '../redis/claim.js';
 import { listOf, type LuaList, type Namespace } from '../redis/namespace.js';
 import type { FileIndex, FileRecord, Refused, Reservation } from './file-index.js';
+import { ensureStoreMark, readStoreMark } from './store-mark.js';
 
 export interface FileLimits {
   maxFileSize: number;
@@ -52,6 +53,8 @@ const BATCH = 100;
 
 /** The records of files in Redis. lua/shared/file.lua describes them. */
 export class FileRecords {
+  #mark: Promise<string> | undefined;
+
   constructor(
     private readonly namespace: Namespace,
     private readonly keyring: Keyring,
@@ -68,6 +71,8 @@ export class FileRecords {
     const opened = (reply: SealedRecord | Refused): FileRecord | Refused =>
       'refused' in reply ? reply : this.#unseal(reply);
     return {
+      storeMark: () =>
+        actor.fence ? this.namespace.untilAnswered(() => this.storeMark()) : this.storeMark(),
       begin: (file, bytes) => run('file-begin', { file, bytes }),
       reserve: (file, need, want) => run('file-reserve', { file, need, want }),
       commit: async ({ name, path, sha256, ...rest }) => {
@@ -77,6 +82,19 @@ export class FileRecords {
       use: async (file) => opened(await run('file-use', { file })),
       remove: (file) => run('file-remove', { file }),
     };
+  }
+
+  storeMark(): Promise<string> {
+    return (this.#mark ??= ensureStoreMark(this.namespace).catch((error: unknown) => {
+      this.#mark = undefined;
+      throw error;
+    }));
+  }
+
+  /** Asks Redis again, which has another mark or none if it has lost its data. */
+  refreshStoreMark(): Promise<string | undefined> {
+    this.#mark = undefined;
+    return readStoreMark(this.namespace);
   }
 
   /** Records a draft that no task owns, for `retention` and then as long again once it is finished. */

@@ -1,13 +1,14 @@
 import type { BlobStore } from './blobs/blob-store.js';
 import type { FileRecords } from './records.js';
+import { markOf } from './store-mark.js';
 
 const HOUR = 3_600_000;
 const SCAN_INTERVAL = HOUR;
-/** A record comes before its bytes, so this only gives an operator time to notice a lost Redis. */
+/** A record comes before its bytes, so this only gives an operator time to notice lost records. */
 const ORPHAN_AGE = 24 * HOUR;
 const SCAN_BATCH = 200;
 
-/** Removes the bytes of files that have expired, and bytes that have no record. */
+/** Removes the bytes of files that have expired, and this deployment's bytes that have no record. */
 export class Sweeper {
   #running: Promise<void> | undefined;
   #nextScan = 0;
@@ -47,18 +48,23 @@ export class Sweeper {
     if (this.#stopped || this.now() < this.#nextScan) return;
     this.#nextScan = this.now() + SCAN_INTERVAL;
     await this.store.tidy?.(this.now() - ORPHAN_AGE);
-    if (await this.records.takeScan(SCAN_INTERVAL)) await this.#scan();
+    const mark = await this.records.refreshStoreMark();
+    if (mark && (await this.records.takeScan(SCAN_INTERVAL))) await this.#scan(mark);
   }
 
-  async #scan(): Promise<void> {
+  async #scan(mark: string): Promise<void> {
     const batch = new Set<string>();
     const check = async (): Promise<void> => {
-      for (const file of await this.records.unknown([...batch])) await this.store.remove(file);
+      const orphans = await this.records.unknown([...batch]);
+      // If Redis has lost its data during the scan, every file looks like an orphan.
+      if (orphans.length > 0 && (await this.records.refreshStoreMark()) === mark) {
+        for (const file of orphans) await this.store.remove(file);
+      }
       batch.clear();
     };
     for await (const file of this.store.olderThan(this.now() - ORPHAN_AGE)) {
       if (this.#stopped) return;
-      if (batch.add(file).size === SCAN_BATCH) await check();
+      if (markOf(file) === mark && batch.add(file).size === SCAN_BATCH) await check();
     }
     await check();
   }

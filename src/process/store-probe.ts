@@ -4,6 +4,7 @@ import { ignore, messageOf } from '../base/errors.js';
 import { newId } from '../base/id.js';
 import { withTimeout } from '../base/timeout.js';
 import type { BlobAddress, BlobStore } from '../files/blobs/blob-store.js';
+import { markedId, markOf, readStoreMark } from '../files/store-mark.js';
 import type { Namespace } from '../redis/namespace.js';
 import type { Subscriber } from '../redis/subscriber.js';
 
@@ -33,7 +34,7 @@ export async function answerProbes(
   async function answer(message: string): Promise<void> {
     const probe = JSON.parse(message) as BlobAddress;
     const sees = await holds(store, probe).catch(() => false);
-    const problem = await withProbe(store, () => undefined).catch(messageOf);
+    const problem = await withProbe(store, markOf(probe.file), () => undefined).catch(messageOf);
     const reply = JSON.stringify({ member, sees, problem } satisfies ProbeReply);
     await namespace.command((redis) => redis.publish(namespace.key(CHANNEL, probe.file), reply));
   }
@@ -45,12 +46,13 @@ export async function answerProbes(
 }
 
 /** The replies that came within `timeoutMs`, by member. Throws if this process cannot write. */
-export function probeStore(
+export async function probeStore(
   { namespace, subscriber, store }: ProbeDeps,
   members: string[],
   timeoutMs: number,
 ): Promise<Map<string, ProbeReply>> {
-  return withProbe(store, async (probe) => {
+  const mark = (await readStoreMark(namespace)) ?? markOf(newId());
+  return withProbe(store, mark, async (probe) => {
     const replies = new Map<string, ProbeReply>();
     if (members.length === 0) return replies;
     let onAll: () => void;
@@ -75,9 +77,10 @@ export function probeStore(
 /** A probe is a file that holds its own id. If a crash leaves one, it is swept as an orphan. */
 async function withProbe<T>(
   store: BlobStore,
+  mark: string,
   use: (probe: BlobAddress) => T | Promise<T>,
 ): Promise<T> {
-  const file = newId();
+  const file = markedId(mark);
   try {
     const size = file.length;
     const partial = await store.begin(file, { size, maxSize: size, confirm: async () => {} });

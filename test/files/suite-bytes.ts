@@ -7,6 +7,7 @@ import type { DraftOptions } from '../../src/files/blobs/blob-store.js';
 import { openStore, storeOptions } from '../../src/files/blobs/open-store.js';
 import { gapsIn } from '../../src/files/blobs/ranges.js';
 import { FileRecords } from '../../src/files/records.js';
+import { markedId, markOf } from '../../src/files/store-mark.js';
 import { Sweeper } from '../../src/files/sweeper.js';
 import { Namespace } from '../../src/redis/namespace.js';
 import { SECRET } from '../support/deployment.js';
@@ -134,7 +135,8 @@ export function describeBytes(deployed: StoreDeployment) {
 
   test('bytes that no record knows are swept after a day, and no others', async () => {
     const { longhaul, client } = deployed;
-    const [store, orphan, kept] = [await open('longhaul'), newId(), await stored(client, 'kept')];
+    const [store, kept] = [await open('longhaul'), await stored(client, 'kept')];
+    const orphan = markedId(markOf(kept));
     const blobDraft = await store.begin(orphan, TERMS);
     await blobDraft.write(chunks(content, 0, 9 * MiB), 0);
     await blobDraft.sync();

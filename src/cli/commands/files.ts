@@ -42,7 +42,7 @@ export function addFilesCommand(program: Command): void {
   });
   addSettings(files.command('purge [file...]'))
     .description("remove files' bytes from a full disk, without Redis; with no file, list them")
-    .option('--all', 'purge every file')
+    .option('--all', "purge every file, also another deployment's in the same store and namespace")
     .action(async (ids: string[], flags: Flags) => (await import('./purge.js')).purge(ids, flags));
 }
 

@@ -1,10 +1,11 @@
 import { z } from 'zod';
-import { isId, newId } from '../../base/id.js';
+import { isId } from '../../base/id.js';
 import { describe } from '../../files/draft.js';
 import { granted, refusalError } from '../../files/file-errors.js';
 import { safeName } from '../../files/file-name.js';
 import { FILE_ID, FILE_NAME, SHA256, STORED_FILE } from '../../files/file-schemas.js';
 import type { FileService } from '../../files/file-service.js';
+import { markedId } from '../../files/store-mark.js';
 import { structuredResult } from '../../task/result.js';
 import { ToolError } from '../../tool/errors.js';
 import type { QuickTool } from '../../tool/quick-tool.js';
@@ -38,7 +39,8 @@ function createUpload(
         });
       }
       const { uploadRetention } = files.settings;
-      const to = { file: newId(), name: safeName(name), expiresAt: files.now() + uploadRetention };
+      const file = markedId(await files.records.storeMark());
+      const to = { file, name: safeName(name), expiresAt: files.now() + uploadRetention };
       const options = { name: to.name, size, sha256, url: files.links.make('write', baseUrl, to) };
       granted(await files.records.expectUpload(owner, to.file, options, uploadRetention));
       return structuredResult({

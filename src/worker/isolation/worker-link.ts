@@ -20,6 +20,7 @@ export class WorkerLink {
     remember: (...args) => this.#request('remember', args),
     forget: (...args) => this.#request('forget', args),
     sync: (...args) => this.#request('sync', args),
+    storeMark: (...args) => this.#request('storeMark', args),
     begin: (...args) => this.#request('begin', args),
     reserve: (...args) => this.#request('reserve', args),
     commit: (...args) => this.#request('commit', args),

@@ -2,9 +2,11 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { newId } from '../../base/id.js';
 import { DiskStore } from '../../files/blobs/disk/store.js';
 import type { FileIndex, FileRecord, Refused, Reservation } from '../../files/file-index.js';
 import { lazyFiles } from '../../files/files.js';
+import { markOf } from '../../files/store-mark.js';
 import { DEFAULT_RETENTION } from '../../task/timing.js';
 import type { Files, StoredFile } from '../../tool/files.js';
 
@@ -15,6 +17,7 @@ const NOT_FOUND: Refused = { refused: 'not_found' };
 export class ScratchFiles {
   readonly #drafts = new Set<string>();
   readonly #entries = new Map<string, FileRecord>();
+  readonly #mark = markOf(newId());
   #directory?: Promise<string>;
 
   /** For one writer, which is fenced off once `isCurrent` says no. */
@@ -22,6 +25,7 @@ export class ScratchFiles {
     const fenced = <Reply>(change: () => Reply | Refused): Promise<Reply | Refused> =>
       Promise.resolve(isCurrent() ? change() : { refused: 'lock_lost' });
     const index: FileIndex = {
+      storeMark: () => Promise.resolve(this.#mark),
       begin: (file) => fenced(() => this.#drafts.add(file) && ROOM),
       reserve: (file) => fenced(() => (this.#drafts.has(file) ? ROOM : NOT_FOUND)),
       commit: (entry) => fenced(() => this.#commit(entry)),
