@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { digest } from '../base/id.js';
 import type { Keyring, Sealed } from '../base/secret/keyring.js';
 import type { Fence } from '../redis/claim.js';
 import { listOf, type LuaList, type Namespace } from '../redis/namespace.js';
@@ -17,7 +19,10 @@ export interface FileActor {
   writer?: string;
 }
 
-interface SealedRecord extends Pick<FileRecord, 'file' | 'blob' | 'size' | 'expiresAt'> {
+interface SealedRecord extends Pick<
+  FileRecord,
+  'file' | 'blob' | 'size' | 'expiresAt' | 'keptUntil'
+> {
   /** The name, the path and the hash, any of which would tell what the file is. */
   about: Sealed;
 }
@@ -50,6 +55,7 @@ export type Upload = { metadata?: string } & (
 );
 
 const BATCH = 100;
+const SWEEP_POLL = 100;
 
 /** The records of files in Redis. lua/shared/file.lua describes them. */
 export class FileRecords {
@@ -70,10 +76,18 @@ export class FileRecords {
     };
     const opened = (reply: SealedRecord | Refused): FileRecord | Refused =>
       'refused' in reply ? reply : this.#unseal(reply);
+    const leftContext = (key: string): string => `left ${digest(actor.owner, key)}`;
     return {
       storeMark: () =>
         actor.fence ? this.namespace.untilAnswered(() => this.storeMark()) : this.storeMark(),
-      begin: (file, bytes) => run('file-begin', { file, bytes }),
+      async begin(file, bytes, chosen) {
+        type Reply = Reservation | Refused | { sweeping: true };
+        for (;;) {
+          const reply = await run<Reply>('file-begin', { file, bytes, chosen });
+          if (!('sweeping' in reply)) return reply;
+          await sleep(SWEEP_POLL);
+        }
+      },
       reserve: (file, need, want) => run('file-reserve', { file, need, want }),
       commit: async ({ name, path, sha256, ...rest }) => {
         const about = this.keyring.seal({ name, path, sha256 }, `file ${rest.file}`);
@@ -81,6 +95,19 @@ export class FileRecords {
       },
       use: async (file) => opened(await run('file-use', { file })),
       remove: (file) => run('file-remove', { file }),
+      room: () => run('file-room', {}),
+      expiry: (file) => run('file-expiry', { file }),
+      confirm: () => run('file-confirm', {}),
+      leave: (key, { state, draft }) => {
+        const sealed = this.keyring.seal({ state }, leftContext(key));
+        return run('file-leave', { digest: digest(key), state: sealed, draft });
+      },
+      take: async (key) => {
+        const reply = await run<{ state?: Sealed } | Refused>('file-take', { digest: digest(key) });
+        if ('refused' in reply) return reply;
+        // Nothing depends on it, so its key may have been retired.
+        return this.keyring.tryOpen<{ state?: unknown }>(reply.state, leftContext(key)) ?? {};
+      },
     };
   }
 

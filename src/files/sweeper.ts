@@ -7,6 +7,8 @@ const SCAN_INTERVAL = HOUR;
 /** A record comes before its bytes, so this only gives an operator time to notice lost records. */
 const ORPHAN_AGE = 24 * HOUR;
 const SCAN_BATCH = 200;
+/** Half of `TRASH_TIMEOUT` in lua/shared/file.lua, after which an id may be begun again. */
+const TRASH_DEADLINE = 30_000;
 
 /** Removes the bytes of files that have expired, and this deployment's bytes that have no record. */
 export class Sweeper {
@@ -33,11 +35,13 @@ export class Sweeper {
     let emptied: string[] = [];
     const failures: unknown[] = [];
     while (!this.#stopped) {
+      const deadline = this.now() + TRASH_DEADLINE;
       const { trash, more } = await this.records.sweep(emptied);
       if (trash.length === 0 && !more) break;
       emptied = [];
       // One file that cannot be removed must not stop the removal of the others.
       for (const file of trash) {
+        if (this.now() > deadline) break;
         await this.store.remove(file).then(
           () => emptied.push(file),
           (error: unknown) => failures.push(error),

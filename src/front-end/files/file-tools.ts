@@ -80,7 +80,7 @@ function listFiles(files: FileService): QuickTool<{ cursor?: string }> {
       }
       const listed = page.records.map(async (entry) => ({
         ...(await describe(files.store, files.linked(entry, baseUrl))),
-        expiresAt: new Date(entry.expiresAt).toISOString(),
+        expiresAt: new Date(entry.keptUntil).toISOString(),
       }));
       const { nextCursor } = page;
       return structuredResult({

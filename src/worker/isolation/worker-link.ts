@@ -26,6 +26,11 @@ export class WorkerLink {
     commit: (...args) => this.#request('commit', args),
     use: (...args) => this.#request('use', args),
     remove: (...args) => this.#request('remove', args),
+    room: (...args) => this.#request('room', args),
+    expiry: (...args) => this.#request('expiry', args),
+    confirm: (...args) => this.#request('confirm', args),
+    leave: (...args) => this.#request('leave', args),
+    take: (...args) => this.#request('take', args),
   };
 
   readonly log: ToolLog = {

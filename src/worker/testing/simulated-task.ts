@@ -202,7 +202,8 @@ export class SimulatedTask {
         }
       },
     };
-    return { journal, control, log, files: files.open(() => !isDead(control)) };
+    const { taskId } = this.simulation.task;
+    return { journal, control, log, files: files.open(() => !isDead(control), taskId) };
   }
 
   async #admit(name: string, given: unknown): Promise<Item> {

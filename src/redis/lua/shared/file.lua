@@ -3,12 +3,14 @@
 --   file:<id>        JSON: format, id, owner, bytes (counted against the quota), keyId (of what is
 --                    sealed); task (its maker), or for an upload keepUntil, upload, writer,
 --                    metadata and progress; once finished, blob and about, and keptBy (the root of
---                    its maker's tree) if a child made it; original, if it was made in a retry
+--                    its maker's tree) if a child made it; original, if it was made in a retry;
+--                    keepUntil, if it is a draft that its task has left for a later one
 --   file-users:<id>  the tasks that have read it
 --   files:<owner>    finished files, in the order of their making
 --   file-usage       bytes in all and by owner, and files by owner
 --   file-timers      when to look at each file again
 --   file-trash       files without a record whose bytes may still be there
+--   left:<owner>:<digest>  JSON: what a task has left for a later one: state (sealed), draft, takenBy
 --   store-scanned    set for an hour by the process that scans the store for orphans
 -- include record
 
@@ -68,12 +70,14 @@ local function lifetime(file)
   if file.task then task, problem = keeper_of(file) end
   if problem == 'unreadable' then return now + TRASH_TIMEOUT, now + TRASH_TIMEOUT end
   if task and task.state ~= 'done' then
-    local wait = file.blob and task.retention or FILE_RECHECK
-    return now + wait, math.max(task.deadline, now) + task.retention
+    local earliest = file.blob and (task.endedAt or now) + task.retention or file.keepUntil or now
+    if earliest <= now then earliest = now + FILE_RECHECK end
+    return earliest, math.max(task.deadline, now) + task.retention
   end
 
-  local expiry = file.keepUntil or (task and (file.blob or task.kept == 'steps') and task.endedAt + task.retention)
-  if expiry and expiry > now then return expiry, expiry end
+  local with_task = task and (file.blob or task.kept == 'steps') and task.endedAt + task.retention
+  local expiry = math.max(file.keepUntil or 0, with_task or 0)
+  if expiry > now then return expiry, expiry end
   local reader = reader_of(file)
   if reader then return now + FILE_RECHECK, math.max(reader.deadline, now + FILE_RECHECK) end
 end
@@ -89,8 +93,8 @@ local function set_file_timer(file)
 end
 
 local function public_record(file)
-  local _, latest = lifetime(file)
-  return { file = file.id, blob = file.blob, size = file.bytes, about = file.about, expiresAt = latest }
+  local earliest, latest = lifetime(file)
+  return { file = file.id, blob = file.blob, size = file.bytes, about = file.about, keptUntil = earliest, expiresAt = latest }
 end
 
 local function forget_file(file, empty_at)
@@ -116,6 +120,23 @@ local function made_by_caller(file)
   if args.writer or not (args.fence and file.task) then return args.writer end
   if args.fence.taskId == file.task then return true end
   return args.fence.taskId == call('GET', key('latest', file.original or file.task))
+end
+
+local function assign_draft(file, task)
+  -- A child's draft is of no use to a retry, which makes new children.
+  file.task, file.original, file.keepUntil = task.id, task.retryOf and task.original, nil
+end
+
+-- Whether it is a draft that its task has left for a later one.
+local function is_left(file)
+  return file and file.task and file.keepUntil and not file.blob
+end
+
+-- The key of what is left under args.digest, and what it holds.
+local function load_left()
+  local name = key('left', args.owner .. ':' .. args.digest)
+  local json = call('GET', name)
+  return name, json and cjson.decode(json)
 end
 
 -- Raises what a draft has reserved to `need` at least and `want` at most, or returns the refusal.

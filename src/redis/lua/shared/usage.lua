@@ -51,9 +51,16 @@ local function close_account(entry)
   add_total(key('bytes'), owner, -tonumber(bytes))
 end
 
+local function room_under(limit, owner)
+  return limit - get_total(key('bytes'), owner) - get_total(key('file-usage'), 'files:' .. owner) * FILE_BYTES
+end
+
 local function takes_past(limit, owner, more)
-  local files = get_total(key('file-usage'), 'files:' .. owner)
-  return more > 0 and get_total(key('bytes'), owner) + files * FILE_BYTES + more > limit
+  return more > 0 and more > room_under(limit, owner)
+end
+
+local function hard_quota(quota)
+  return 2 * quota
 end
 
 -- Whether new work of `more` bytes must be refused. There is no limit where `quota` is nil.
@@ -63,7 +70,7 @@ end
 
 -- The same for what a task writes once it has been admitted. It gets room to finish in.
 local function over_hard_quota(owner, more, quota)
-  return quota and takes_past(2 * quota, owner, more)
+  return quota and takes_past(hard_quota(quota), owner, more)
 end
 
 -- Whether reindex.lua has seen every task since a script of format 1 last could have touched one.
