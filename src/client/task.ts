@@ -1,8 +1,8 @@
 import type { Progress } from '../task/attempt.js';
-import { diagnosticsIn, type ToolResult } from '../task/result.js';
+import { failureIn, type ToolResult } from '../task/result.js';
 import { type Outcome, type Status, STATUS_OF } from '../task/states.js';
 import { DIAGNOSTICS_META, outcomeOf, PROGRESS_META, type WireTask } from '../task/wire.js';
-import { ToolError } from '../tool/errors.js';
+import { ToolError, toolErrorOf } from '../tool/errors.js';
 import type { Connection, LogLine } from './connection.js';
 import {
   type Answer,
@@ -96,10 +96,7 @@ export function taskOn<Output>(
 
 /** A result's `structuredContent`, or else its text, or else all of it. Throws a tool error. */
 export function outputOf(result: ToolResult): unknown {
-  if (result.isError) {
-    const diagnostics = diagnosticsIn(result);
-    throw new ToolError(diagnostics.message, diagnostics);
-  }
+  if (result.isError) throw toolErrorOf(failureIn(result));
   const { structuredContent, content } = result;
   if (structuredContent || content.length === 0) return structuredContent;
   return content.length === 1 && content[0]?.type === 'text' ? content[0].text : { content };

@@ -1,5 +1,5 @@
 import type { Sealed } from '../base/secret/keyring.js';
-import { diagnosticsIn, type ToolResult } from '../task/result.js';
+import { failureIn, type ToolResult } from '../task/result.js';
 import type { Outcome } from '../task/states.js';
 import { diagnosticsOf, type EndedTask } from '../task/status-message.js';
 import { callDigest, type ChildResult, type Wait } from '../task/wait.js';
@@ -24,7 +24,7 @@ export function childResult(seal: TaskSeal, item: string): ChildResult {
     return { ok: false, error: diagnosticsOf(ending, ending.outcome, reason) };
   }
   return result.isError
-    ? { ok: false, error: diagnosticsIn(result) }
+    ? { ok: false, error: failureIn(result) }
     : { ok: true, value: result.structuredContent?.value };
 }
 

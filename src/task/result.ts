@@ -19,15 +19,22 @@ export interface Diagnostics {
   nextStep: string;
 }
 
+/** How a tool failed, as its caller learns it. */
+export interface Failure extends Diagnostics {
+  /** The tool's `structuredContent`, if that has more than `diagnostics`. */
+  result?: JsonObject;
+}
+
 export const DEFAULT_NEXT_STEP = 'Deal with the cause before calling the tool again.';
 
 export function structuredResult(value: JsonObject, text = JSON.stringify(value)): ToolResult {
   return { content: [{ type: 'text', text }], structuredContent: value };
 }
 
-export function errorResult(diagnostics: Diagnostics): ToolResult {
+/** Every listed output schema admits any `fields` beside `diagnostics`: see `describeTool`. */
+export function errorResult(diagnostics: Diagnostics, fields?: JsonObject): ToolResult {
   const text = `${diagnostics.message}\n${diagnostics.nextStep}`;
-  return { ...structuredResult({ diagnostics }, text), isError: true };
+  return { ...structuredResult({ ...fields, diagnostics }, text), isError: true };
 }
 
 /** A tool error's text, short enough for a status message. */
@@ -54,4 +61,11 @@ export function diagnosticsIn(result: ToolResult): Diagnostics {
     message: typeof message === 'string' ? message : reasonOf(result),
     nextStep: typeof nextStep === 'string' ? nextStep : DEFAULT_NEXT_STEP,
   };
+}
+
+export function failureIn(failed: ToolResult): Failure {
+  const result = failed.structuredContent;
+  const hasMore =
+    isJsonObject(result) && Object.keys(result).some((name) => name !== 'diagnostics');
+  return { ...diagnosticsIn(failed), ...(hasMore && { result }) };
 }

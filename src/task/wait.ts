@@ -1,7 +1,7 @@
 import { digest } from '../base/id.js';
 import { canonicalJson, type JsonObject } from '../base/json.js';
 import type { Question } from './question.js';
-import type { Diagnostics } from './result.js';
+import type { Failure } from './result.js';
 
 export const WAIT_KINDS = ['question', 'sleep', 'callback', 'children'] as const;
 export type WaitKind = (typeof WAIT_KINDS)[number];
@@ -47,7 +47,7 @@ export interface WaitUpdate {
 
 export type CallbackReply<T = unknown> = { ok: true; value: T } | { ok: false };
 
-export type ChildResult = { ok: true; value: unknown } | { ok: false; error: Diagnostics };
+export type ChildResult = { ok: true; value: unknown } | { ok: false; error: Failure };
 
 /** Sleeps, callbacks, calls and maps share one set of keys. */
 export function waitSlot(key: string): string {

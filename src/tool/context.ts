@@ -1,6 +1,6 @@
 import type { JsonObject } from '../base/json.js';
 import type { Duration } from '../base/quantity.js';
-import type { Diagnostics } from '../task/result.js';
+import type { Failure } from '../task/result.js';
 import type { Outcome } from '../task/states.js';
 import type { CallbackReply } from '../task/wait.js';
 import type { AbortReason } from './errors.js';
@@ -154,7 +154,8 @@ export interface ChildTool<Input, Output> {
 
 /** How one input of a `ctx.map` ended. `kind` is the tool's, or else the child's outcome. */
 export type MapResult<T> =
-  { ok: true; value: T } | { ok: false; error: Pick<Diagnostics, 'kind' | 'outcome' | 'message'> };
+  | { ok: true; value: T }
+  | { ok: false; error: Pick<Failure, 'kind' | 'outcome' | 'message' | 'result'> };
 
 export interface Callback<T> {
   /** Takes one POST, of JSON or a form, from whoever has it. It is the same on replay. */

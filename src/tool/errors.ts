@@ -1,6 +1,7 @@
+import type { JsonObject } from '../base/json.js';
 import { type Duration, formatDuration, parseDuration } from '../base/quantity.js';
 import { sourceLine } from '../base/source-line.js';
-import { DEFAULT_NEXT_STEP, type Diagnostics } from '../task/result.js';
+import { DEFAULT_NEXT_STEP, type Diagnostics, type Failure } from '../task/result.js';
 
 // A tools module may have loaded its own copy of this package, so `instanceof` goes by a mark.
 const TOOL_ERROR = Symbol.for('longhaul.ToolError');
@@ -29,6 +30,8 @@ export interface ToolErrorOptions {
 export class ToolError extends Error {
   override readonly name: string = 'ToolError';
   readonly diagnostics: Diagnostics;
+  /** From `ctx.call` or the client: the tool's `structuredContent`, if it has more than `diagnostics`. */
+  declare readonly result?: JsonObject;
 
   constructor(message: string, options: ToolErrorOptions = {}) {
     super(message, 'cause' in options ? { cause: options.cause } : undefined);
@@ -37,6 +40,11 @@ export class ToolError extends Error {
     this.diagnostics = { kind, outcome, message, nextStep };
     Object.defineProperty(this, TOOL_ERROR, { value: true });
   }
+}
+
+/** What the caller of a tool that has failed throws. */
+export function toolErrorOf({ result, ...diagnostics }: Failure): ToolError {
+  return Object.assign(new ToolError(diagnostics.message, diagnostics), result && { result });
 }
 
 /** Puts a resumable task back for a while, and frees its slot. It spends no attempt. */

@@ -42,7 +42,7 @@ export function exitOf(error: unknown, reason: AbortReason | undefined, maxBytes
   const label = labelOf('class', error instanceof Error && error.constructor.name);
   if (isContractError(error)) return { kind: 'broke_contract', error, message: error.shown, label };
   if (reason) return { kind: 'stopped', reason: reason.kind };
-  if (isToolError(error)) return endWith(errorResult(error.diagnostics), maxBytes);
+  if (isToolError(error)) return endWith(errorResult(error.diagnostics, error.result), maxBytes);
   if (error instanceof WorkLost)
     return { kind: 'process_died', error, message: error.message, label };
   if (!isRetryLater(error)) return { kind: 'threw', error, label };

@@ -21,7 +21,7 @@ import {
 import { askThrough, cannotAsk, type Put, rejecting, sampleThrough } from '../../tool/asking.js';
 import type { Callback, MapResult, ResumableContext } from '../../tool/context.js';
 import { isTool, type Tool } from '../../tool/define-tool.js';
-import { ToolContractError, ToolError, wrongCall } from '../../tool/errors.js';
+import { ToolContractError, ToolError, toolErrorOf, wrongCall } from '../../tool/errors.js';
 import { check, isSchema, type Schema, toJsonSchema } from '../../tool/schema.js';
 import type { Control } from './control.js';
 import { isKey } from './memos.js';
@@ -140,7 +140,7 @@ export function waitMethods(
     return beginChildren('call', key, tool, [input], 1).result((results) => {
       const [result] = results as [ChildResult];
       if (result.ok) return result.value;
-      throw new ToolError(result.error.message, result.error);
+      throw toolErrorOf(result.error);
     });
   }
 
@@ -154,8 +154,8 @@ export function waitMethods(
     return beginChildren('map', key, tool, inputs, concurrency).result((results) =>
       (results as ChildResult[]).map((result) => {
         if (result.ok) return result;
-        const { kind, outcome, message } = result.error;
-        return { ok: false, error: { kind, outcome, message } };
+        const { nextStep: _nextStep, ...error } = result.error;
+        return { ok: false, error };
       }),
     );
   }

@@ -1,7 +1,7 @@
 import { newId } from '../../base/id.js';
 import type { Log } from '../../base/log/logger.js';
 import type { Ending, Journal, Stop } from '../../task/attempt.js';
-import { diagnosticsIn } from '../../task/result.js';
+import { failureIn } from '../../task/result.js';
 import type { AttemptEnding, Outcome } from '../../task/states.js';
 import { diagnosticsOf } from '../../task/status-message.js';
 import { MAX_CLEANUP_ATTEMPTS, MAX_DEATHS } from '../../task/timing.js';
@@ -236,7 +236,7 @@ export class SimulatedTask {
     if (ending && 'result' in ending) {
       const { result } = ending;
       return result.isError
-        ? { ok: false, error: diagnosticsIn(result) }
+        ? { ok: false, error: failureIn(result) }
         : { ok: true, value: result.structuredContent?.value };
     }
     const task = {
