@@ -1,8 +1,9 @@
-import { mkdir, readdir, readFile, rm, stat, statfs, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isId } from '../../../base/id.js';
 import { retry } from '../../../base/retry.js';
 import { unlessMissing } from '../local-file.js';
+import { capacityOf } from './capacity.js';
 
 const MiB = 1024 * 1024;
 const MAX_HEADROOM = 256 * MiB;
@@ -34,10 +35,10 @@ export async function checkHeadroom(directory: string, bytes: number): Promise<v
 }
 
 async function usableBytes(directory: string): Promise<number> {
-  const { bavail, blocks, bsize } = await statfs(directory);
+  const { total, free } = await capacityOf(directory);
   // Some FUSE file systems report no size.
-  if (blocks === 0) return Infinity;
-  return bavail * bsize - Math.min(MAX_HEADROOM, (blocks * bsize) / 8);
+  if (total === 0) return Infinity;
+  return free - Math.min(MAX_HEADROOM, total / 8);
 }
 
 /**

@@ -1,14 +1,4 @@
-import {
-  access,
-  constants,
-  mkdir,
-  open,
-  opendir,
-  readdir,
-  rm,
-  stat,
-  statfs,
-} from 'node:fs/promises';
+import { access, constants, mkdir, open, opendir, readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
@@ -17,6 +7,7 @@ import { isId } from '../../../base/id.js';
 import type { ByteRange } from '../../../tool/files.js';
 import type { BlobAddress, BlobDraft, BlobStore, DraftOptions } from '../blob-store.js';
 import { unlessMissing } from '../local-file.js';
+import { capacityOf } from './capacity.js';
 import { DiskDraft, type Layers, namesOf } from './draft.js';
 import { DiskSpace } from './space.js';
 
@@ -58,7 +49,7 @@ export class DiskStore implements BlobStore {
   ): Promise<BlobDraft | undefined> {
     const layers = state as Layers;
     for (const [layer, ranges] of Object.entries(layers)) {
-      const found = isId(layer) && (await unlessMissing(stat(join(this.#folder(file), layer))));
+      const found = isId(layer) && (await this.#find(file, layer, (path) => stat(path)));
       if (!found || found.size < (ranges.at(-1)?.end ?? 0)) return undefined;
     }
     await this.clear(file, namesOf(layers), options);
@@ -67,7 +58,7 @@ export class DiskStore implements BlobStore {
 
   async read({ file, blob }: BlobAddress, range: ByteRange): Promise<Readable | undefined> {
     if (range.end <= range.start) return Readable.from([], { objectMode: false });
-    const handle = await unlessMissing(open(join(this.#folder(file), blob)));
+    const handle = await this.#find(file, blob, (path) => open(path));
     const { start, end } = range;
     return handle?.createReadStream({ start, end: end - 1, highWaterMark: READ_SIZE });
   }
@@ -90,8 +81,7 @@ export class DiskStore implements BlobStore {
   }
 
   async free(): Promise<number | undefined> {
-    const found = await unlessMissing(statfs(this.directory));
-    return found && found.bavail * found.bsize;
+    return (await unlessMissing(capacityOf(this.directory)))?.free;
   }
 
   close(): void {}
@@ -105,6 +95,23 @@ export class DiskStore implements BlobStore {
     // After the listing, so that a writer which has been replaced cannot remove its successor's.
     if (stale.length > 0) await options?.confirm();
     for (const layer of stale) await rm(join(folder, layer), { force: true });
+  }
+
+  /**
+   * NFS remembers that a name was missing, as a file's folder is between its removal here and its
+   * new beginning on another machine. Opening a directory makes it ask the server again.
+   */
+  async #find<T>(
+    file: string,
+    blob: string,
+    use: (path: string) => Promise<T>,
+  ): Promise<T | undefined> {
+    const folder = this.#folder(file);
+    const found = await unlessMissing(use(join(folder, blob)));
+    if (found) return found;
+    for (const parent of [this.directory, folder])
+      await (await unlessMissing(opendir(parent)))?.close();
+    return unlessMissing(use(join(folder, blob)));
   }
 
   #draft(file: string, layers: Layers, options: DraftOptions): Promise<DiskDraft> {
