@@ -15,7 +15,7 @@ export interface Progress {
   message?: string;
   /** What a parent's children have moved, where they count bytes. */
   bytes?: { done: number; total: number };
-  /** The totals are the task's own, and what is done is the sum of what its children report. */
+  /** The totals are the task's own, and what its descendants report is added to what it has done. */
   ofChildren?: true;
 }
 

@@ -80,8 +80,8 @@ export interface TaskRecord {
   resolved?: number;
   /** Counts of the items of all its calls and maps. `live` of them are tasks that have not ended. */
   children?: { total: number; ended: number; failed: number; live: number };
-  /** Set if its progress is the sum of what its children count, out of these totals. */
-  goal?: Pick<StoredProgress, 'total' | 'bytes' | 'message'>;
+  /** Set if its progress is what it has done itself plus what its descendants count, out of these totals. */
+  goal?: Partial<Pick<StoredProgress, 'done' | 'total' | 'bytes' | 'message'>>;
   /** For a child: its parent, the task at the top of its tree, and how many levels down it is. */
   parent?: string;
   root?: string;

@@ -8,12 +8,9 @@ local progress = args.progress
 set_progress(task, progress)
 use_key(task, args.keyId)
 if progress.ofChildren then
-  task.goal = { total = progress.total, bytes = progress.bytes, message = progress.message }
+  task.goal = { done = progress.done, total = progress.total, bytes = progress.bytes, message = progress.message }
   if task.children then show_progress(task, true) end
-elseif progress.unit == 'bytes' then
-  report_bytes(task, progress)
-elseif progress.bytes then
-  report_bytes(task, progress.bytes, progress.done)
 end
+if progress.unit == 'bytes' or progress.bytes then report_share(task) end
 changed(task)
 save(task)

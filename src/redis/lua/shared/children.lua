@@ -14,6 +14,7 @@ local PROGRESS_INTERVAL = 250
 local BOUND_RETRY = 1000
 -- How many more children this run of a script may start.
 local starts_left = 100
+local NO_BYTES = { done = 0, total = 0 }
 
 local function key_id_of(sealed)
   return string.match(sealed, '^[^.]+')
@@ -46,34 +47,52 @@ local function show_progress(parent, at_once)
     return
   end
   children.unshown = nil
-  -- With a `goal`, the children count what they have done. Without, each counts one by ending.
+  -- With a `goal`, the children count what they have done, on top of what the parent has. Without,
+  -- each counts one by ending.
   local goal, bytes = parent.goal, children.bytes
+  if goal and goal.bytes then
+    local own, sum = goal.bytes, bytes or NO_BYTES
+    bytes = { done = own.done + sum.done, total = math.max(own.done + sum.total, own.total) }
+  end
   set_progress(parent, {
     ofChildren = true,
-    done = goal and (children.count or 0) or children.ended,
+    done = goal and (goal.done or 0) + (children.count or 0) or children.ended,
     total = goal and goal.total or children.total,
     message = goal and goal.message,
-    bytes = bytes and { done = bytes.done, total = math.max(bytes.total, goal and goal.bytes.total or 0) },
+    bytes = bytes,
   })
   changed(parent)
 end
 
--- Adds to each ancestor's count the bytes that this task has moved since it last reported, and to its
--- parent's the things that it has counted.
-local function report_bytes(task, bytes, count)
-  local parent = task.parent and load(task.parent)
+-- What a task and its descendants have moved and counted. A tool that reports in bytes speaks for
+-- its children too.
+local function share_of(task)
+  local progress, children = task.progress, task.children or {}
+  if progress and progress.unit == 'bytes' then return { done = progress.done, total = progress.total or progress.done }, 0 end
+  local bytes, count = children.bytes or NO_BYTES, children.count or 0
+  local own = progress and not progress.ofChildren and progress or task.goal
+  if not (own and own.bytes) then return bytes, count end
+  -- The total of a goal includes the children's.
+  local own_total = own ~= task.goal and own.bytes.total or own.bytes.done
+  return { done = bytes.done + own.bytes.done, total = bytes.total + own_total }, count + (own.done or 0)
+end
+
+-- Passes the change in a task's share, since it last reported, up to each of its ancestors.
+local function report_share(task)
+  if not task.parent then return end
+  local bytes, count = share_of(task)
+  local reported = task.reportedBytes or NO_BYTES
+  local done, total, counted = bytes.done - reported.done, bytes.total - reported.total, count - (task.reportedCount or 0)
+  if done == 0 and total == 0 and counted == 0 then return end
+  local parent = load(task.parent)
   if not parent or parent.outcome then return end
-  local reported, sum = task.reportedBytes or { done = 0, total = 0 }, parent.children.bytes or { done = 0, total = 0 }
-  task.reportedBytes = { done = bytes.done, total = bytes.total or bytes.done }
-  parent.children.bytes = {
-    done = sum.done + task.reportedBytes.done - reported.done,
-    total = sum.total + task.reportedBytes.total - reported.total,
-  }
-  if count then
-    parent.children.count, task.reportedCount = (parent.children.count or 0) + count - (task.reportedCount or 0), count
-  end
+
+  task.reportedBytes, task.reportedCount = bytes, count
+  local children = parent.children
+  local sum = children.bytes or NO_BYTES
+  children.bytes, children.count = { done = sum.done + done, total = sum.total + total }, (children.count or 0) + counted
   show_progress(parent)
-  if not parent.progress or parent.progress.unit ~= 'bytes' then report_bytes(parent, parent.children.bytes) end
+  report_share(parent)
   save(parent, true)
 end
 
