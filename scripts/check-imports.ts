@@ -27,6 +27,11 @@ const FRONT_END_LAYERS = [
   ['http/', 'stdio/', 'embed/'],
 ].map((row) => row.map((folder) => `src/front-end/${folder}`));
 
+/** The same, inside the transfer tools. Every folder may use the files beside it. */
+const TRANSFER_LAYERS = [['backends/'], ['file/', 'places/'], ['sets/'], ['tools/']].map((row) =>
+  row.map((folder) => `workers/transfer/${folder}`),
+);
+
 /** Where each of these packages may be imported. */
 const PACKAGES = {
   bullmq: 'src/redis/queue/',
@@ -34,6 +39,7 @@ const PACKAGES = {
   'prom-client': 'src/process/metrics/',
   express: 'src/front-end/',
   '@aws-sdk/': 'src/files/blobs/s3/',
+  aws4: 'src/files/blobs/s3/',
 };
 
 const IMPORT = /\b(?:from |import\(|import )'([^']+)'/g;
@@ -49,7 +55,9 @@ export function checkImports(sources: Record<string, string>): string[] {
       if (!specifier.startsWith('.')) continue;
 
       const target = posix.join(posix.dirname(file), specifier).replace(/\.js$/, '.ts');
-      if (breaks(LAYERS, file, target) || breaks(FRONT_END_LAYERS, file, target)) {
+      if (
+        [LAYERS, FRONT_END_LAYERS, TRANSFER_LAYERS].some((layers) => breaks(layers, file, target))
+      ) {
         problems.push(`${file}: ${target} is not in a lower layer`);
       }
       const [from, to] = whereTheyPart(file, target);

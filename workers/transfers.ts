@@ -1,15 +1,16 @@
 import type { Tool } from '../src/index.js';
 import { replaceable, withNote } from '../src/tool/define-tool.js';
-import { batchTool } from './transfer/copy/batch.js';
-import { copyTool } from './transfer/copy/tool.js';
-import { downloadTool } from './transfer/download/tool.js';
-import { describeRemotes, loadRemotes } from './transfer/remotes.js';
+import { batchTool } from './transfer/sets/batch-tool.js';
+import { copyTool } from './transfer/tools/copy.js';
+import { downloadTool } from './transfer/tools/download.js';
+import { Connections } from './transfer/places/connections.js';
+import { describeRemotes, loadRemotes } from './transfer/places/remotes.js';
 import {
   parseTransferSettings,
   type TransferOptions,
   type TransferSettings,
 } from './transfer/settings.js';
-import { uploadTool } from './transfer/upload/tool.js';
+import { uploadTool } from './transfer/tools/upload.js';
 
 export type { TransferOptions };
 
@@ -17,11 +18,12 @@ export type { TransferOptions };
 export function transferTools(options: TransferOptions = {}): Tool[] {
   const settings = parseTransferSettings(options);
   loadRemotes(settings);
+  const connections = new Connections(settings);
   const tools = [
-    downloadTool(settings),
-    uploadTool(settings),
-    replaceable(copyTool(settings)),
-    batchTool(settings),
+    downloadTool(connections),
+    uploadTool(connections),
+    replaceable(copyTool(connections)),
+    batchTool(connections),
   ];
   return tools.map((tool) => configured(tool, settings));
 }

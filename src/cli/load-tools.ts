@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { requireRemoteVariables } from '../../workers/transfer/remotes.js';
+import { requireRemoteVariables } from '../../workers/transfer/places/remotes.js';
 import { transferTools } from '../../workers/transfers.js';
 import { SetupError } from '../base/errors.js';
 import type { Log } from '../base/log/logger.js';

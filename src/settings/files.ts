@@ -100,7 +100,7 @@ export const fileSettings = {
   ),
   transferTimeout: setting(duration(1000, MAX_SPAN), {
     value: 'duration',
-    default: '24h',
+    default: '365d',
     help: 'how long a transfer may take, counted from its creation',
   }),
   transferRetention: setting(duration(MIN_RETENTION, MAX_SPAN), {

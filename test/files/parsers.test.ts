@@ -8,7 +8,7 @@ import { bytesIn, gapsIn, prefixOf, type Ranges, unionOf } from '../../src/files
 import { partSizeFor } from '../../src/files/blobs/s3/protocol.js';
 import { safeName } from '../../src/files/file-name.js';
 import { Links } from '../../src/files/links.js';
-import { suggestedName } from '../../workers/transfer/download/reply-check.js';
+import { suggestedName } from '../../workers/transfer/backends/http/naming.js';
 import { bytes, MiB } from '../support/origin.js';
 
 const awkward = fc

@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { digest } from '../../src/base/id.js';
 import { Keyring } from '../../src/base/secret/keyring.js';
 import { TaskSeal } from '../../src/redis/sealing.js';
 import { SECRET } from '../support/deployment.js';
@@ -26,12 +25,13 @@ async function heldDownload(deployed: StoreDeployment, wake?: Promise<unknown>, 
   );
   const taskId = await client.create('download', { url: origin.url, connections: 1 });
   await progressed(client, taskId, HELD_AT);
-  const slot = `memo:${digest('checkpoint', 'download')}`;
+  const seal = new TaskSeal(new Keyring([SECRET]), taskId);
   await until(async () => {
-    const sealed = await longhaul.redis.client.hget(longhaul.key(`task:${taskId}`), slot);
-    return JSON.stringify(
-      new TaskSeal(new Keyring([SECRET]), taskId).open('memo', sealed!, slot),
-    ).includes('start');
+    const fields = await longhaul.redis.client.hgetall(longhaul.key(`task:${taskId}`));
+    const memos = Object.entries(fields).filter(([slot]) => slot.startsWith('memo:'));
+    return JSON.stringify(memos.map(([slot, memo]) => seal.open('memo', memo, slot))).includes(
+      'start',
+    );
   }, 'a checkpoint with some bytes');
   return { origin, taskId };
 }

@@ -4,7 +4,7 @@ import { METRICS } from '../../src/process/metrics/definitions.js';
 import { Instruments } from '../../src/process/metrics/instruments.js';
 import { observeRequests } from '../../src/process/metrics/observed.js';
 import type { Telemetry } from '../../src/task/telemetry.js';
-import { countFile } from '../../workers/transfer/metrics.js';
+import { countFile } from '../../workers/transfer/sets/report.js';
 import { deploy, type Deployment } from '../support/deployment.js';
 import { bytes, startOrigin } from '../support/origin.js';
 import { until } from '../support/until.js';

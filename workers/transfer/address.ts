@@ -1,7 +1,16 @@
-import { isS3Address } from '../../src/base/net/s3-address.js';
+/** The folder of a destination that holds notes and unfinished files. It is never copied. */
+export const OWN_FOLDER = '.longhaul-copy';
+
+export function isInOwnFolder(path: string): boolean {
+  return /(^|\/)\.longhaul-copy(\/|$)/i.test(path);
+}
 
 export function isUrl(address: string): boolean {
   return /^[a-z][a-z\d+.-]*:\/\//i.test(address);
+}
+
+export function isWebAddress(address: string): boolean {
+  return /^https?:\/\//i.test(address);
 }
 
 export function isHubAddress(address: string): boolean {
@@ -11,7 +20,7 @@ export function isHubAddress(address: string): boolean {
 /** The address of a literal path under a folder. A web address keeps its query. */
 export function addressUnder(folder: string, path: string): string {
   const inner = path.replace(/^(\.\/)+/, '');
-  if (!isUrl(folder) || isS3Address(folder))
+  if (!isWebAddress(folder))
     return /\/$|^[^/:]*:$/.test(folder) ? folder + inner : `${folder}/${inner}`;
   const [, base = '', query = ''] = /^([^?#]*?)\/?(\?[^#]*)?(?:#.*)?$/s.exec(folder) ?? [];
   return `${base}/${inner.toWellFormed().split('/').map(encodeURIComponent).join('/')}${query}`;
@@ -19,7 +28,7 @@ export function addressUnder(folder: string, path: string): string {
 
 /** A file's folder and its name. The name is empty if the address ends as a folder's does. */
 export function splitAddress(address: string): { folder: string; name: string } {
-  const whole = /^https?:/i.test(address) ? address.replace(/[?#].*/s, '') : address;
+  const whole = isWebAddress(address) ? address.replace(/[?#].*/s, '') : address;
   const root = /^[\w+.-]{2,}:(\/\/[^/]*)?/.exec(whole)?.[0] ?? '';
   const cut = Math.max(whole.lastIndexOf('/') + 1, root.length);
   return { folder: whole.slice(0, cut) || './', name: whole.slice(cut) };

@@ -1,11 +1,19 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import type { Blocks } from '../../src/base/net/send-blocks.js';
 import { failure } from './failures.js';
 
 /** `algorithm:hex`, in lower case. `git` is the SHA-1 that git gives a blob. */
 export type Checksum = string;
 
-const DIGITS: Record<string, number> = { sha256: 64, sha1: 40, md5: 32 };
+const DIGITS: Record<string, number> = {
+  sha512: 128,
+  sha384: 96,
+  sha256: 64,
+  sha224: 56,
+  sha1: 40,
+  md5: 32,
+};
 
 /** Takes any case, `sha-256:…`, and bare hex, whose length tells the algorithm. */
 export function parseChecksum(text: string): Checksum | undefined {
@@ -19,22 +27,40 @@ export function parseChecksum(text: string): Checksum | undefined {
 
 export const CHECKSUM = z
   .string()
-  .refine(parseChecksum, 'write sha256:, sha1: or md5:, and then the whole hash in hex')
+  .refine(
+    parseChecksum,
+    'write sha256:, sha512:, sha384:, sha224:, sha1: or md5:, and then the whole hash in hex',
+  )
   .overwrite((text) => parseChecksum(text) ?? text)
-  .describe('sha256:…, sha1:… or md5:…');
+  .describe('sha256:…, sha512:…, sha1:… or md5:…');
 
-/** The content's checksums by each algorithm that `like` has, and its SHA-256 first. */
+export interface Hasher {
+  update(bytes: Uint8Array): unknown;
+  digest(encoding: 'hex'): string;
+}
+
+/** Only `git` needs the content's size. */
+export async function createHasher(algorithm: string, size?: number): Promise<Hasher> {
+  if (algorithm === 'git') return createHash('sha1').update(`blob ${size}\0`);
+  if (!algorithm.startsWith('crc')) return createHash(algorithm);
+  return (await import('hash-wasm')).createCRC32(CRC_POLYNOMIALS[algorithm]);
+}
+
+export const CRC_POLYNOMIALS: Record<string, number> = { crc32: 0xedb88320, crc32c: 0x82f63b78 };
+
 export async function checksumsOf(
-  content: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-  size: number,
-  like: readonly Checksum[],
+  content: Blocks,
+  algorithms: string[],
+  size?: number,
 ): Promise<Checksum[]> {
-  const hashes = [...new Set(['sha256', ...like.map(algorithmOf)])].map((algorithm) => ({
-    algorithm,
-    hash: algorithm === 'git' ? createHash('sha1').update(`blob ${size}\0`) : createHash(algorithm),
-  }));
-  for await (const block of content) for (const { hash } of hashes) hash.update(block);
-  return hashes.map(({ algorithm, hash }) => `${algorithm}:${hash.digest('hex')}`);
+  const hashers = await Promise.all(algorithms.map((name) => createHasher(name, size)));
+  for await (const block of content) for (const hasher of hashers) hasher.update(block);
+  return hashers.map((hasher, at) => `${algorithms[at]}:${hasher.digest('hex')}`);
+}
+
+/** SHA-256, which every copy gets, and those that it takes to check these. */
+export function algorithmsFor(checksums: readonly Checksum[] = []): string[] {
+  return [...new Set(['sha256', ...checksums.map(algorithmOf)])];
 }
 
 export function algorithmOf(checksum: Checksum): string {

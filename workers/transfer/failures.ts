@@ -1,9 +1,10 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { codeOf } from '../../src/base/errors.js';
 import { BlockedAddress } from '../../src/base/net/address-guard.js';
 import { bareHost } from '../../src/base/net/host-pattern.js';
-import { TunnelRefused } from '../../src/base/net/proxy.js';
+import { NetworkError } from '../../src/base/net/http-client.js';
+import { TunnelRefused, UnusableProxy } from '../../src/base/net/proxy.js';
 import { isCertificateError, isNotTls } from '../../src/base/net/tls-errors.js';
+import { isTransient, S3Error } from '../../src/files/blobs/s3/protocol.js';
 import { ToolError } from '../../src/index.js';
 
 /** A failure worth retrying. Clients see its message, so that holds no path, query or header. */
@@ -15,6 +16,8 @@ export class TransientError extends Error {
     message: string,
     /** How long the server asks to be left alone, in milliseconds. */
     readonly retryAfter?: number,
+    /** Set if the trouble may be the whole host's, and not one file's. */
+    readonly host?: string,
   ) {
     super(message);
   }
@@ -24,48 +27,96 @@ export function failure(kind: string, message: string, nextStep: string): ToolEr
   return new ToolError(message, { kind, nextStep });
 }
 
-/** Classifies an error of a socket or of the HTTP parser. Any other error is returned as it is. */
-export function networkFailure(error: unknown, host: string): unknown {
-  if (error instanceof BlockedAddress) {
+export function inOwnStore(): ToolError {
+  return failure(
+    'bucket_not_allowed',
+    "That address is inside Longhaul's own file store.",
+    'Name a stored file by its id, and use another address for anything else.',
+  );
+}
+
+export function kindOf(error: unknown): string | undefined {
+  return error instanceof ToolError ? error.diagnostics.kind : undefined;
+}
+
+/** Makes an error of the network or of S3 a `TransientError` or a `ToolError`. Others stay as they are. */
+export function classified(error: unknown): unknown {
+  const cause = error instanceof NetworkError ? error.cause : error;
+  if (cause instanceof BlockedAddress) {
     return failure(
       'blocked_address',
-      `${error.host} is a loopback, private or reserved address, which transfers may not reach.`,
-      `Use a public address, or ask the operator to start the workers with --allow-hosts ${bareHost(error.host)}.`,
+      `${cause.host} is a loopback, private or reserved address, which transfers may not reach.`,
+      `Use a public address, or ask the operator to start the workers with --allow-hosts ${bareHost(cause.host)}.`,
     );
   }
-  if (error instanceof TunnelRefused) {
-    if (error.status === 407 || error.status >= 500)
-      return statusFailure(error.status, {}, 'The proxy');
+  if (error instanceof UnusableProxy)
+    return failure('proxy_refused', error.reason, `Ask the operator: ${error.fix}`);
+  if (error instanceof S3Error) return s3Failure(error);
+  return error instanceof NetworkError ? networkFailure(error) : error;
+}
+
+function networkFailure({ host, code, cause, proxied }: NetworkError): Error {
+  const peer = proxied ? `${host} (through the proxy)` : host;
+  if (cause instanceof TunnelRefused) {
+    if (cause.status === 407 || cause.status >= 500)
+      return statusFailure(cause.status, {}, 'The proxy');
     return failure(
       'proxy_refused',
-      error.message,
-      `Ask the operator to let workers reach ${host}.`,
+      cause.message,
+      `Ask the operator to let workers reach ${peer}.`,
     );
   }
-  const code = codeOf(error);
-  if (typeof code !== 'string' || code === 'ABORT_ERR') return error;
   if (isCertificateError(code)) {
     return failure(
       'bad_certificate',
-      `The certificate of ${host} was not accepted (${code}).`,
+      `The certificate of ${peer} was not accepted (${code}).`,
       'Check the host name. For a private authority, the operator sets NODE_EXTRA_CA_CERTS.',
     );
   }
   if (isNotTls(code)) {
-    return failure(
-      'tls_error',
-      `${host} does not speak TLS here (${code}).`,
-      'Check the scheme and the port.',
-    );
-  }
-  if (code === 'ENOTFOUND')
-    return new TransientError('unknown_host', `The host ${host} was not found.`);
-  if (/^E(CONNREFUSED|HOSTUNREACH|NETUNREACH|AI_AGAIN)$/.test(code)) {
-    return new TransientError('unreachable', `${host} could not be reached (${code}).`);
+    const message = `${peer} does not speak TLS here (${code}).`;
+    return failure('tls_error', message, 'Check the scheme and the port.');
   }
   if (code.startsWith('HPE_'))
-    return new TransientError('bad_reply', `${host} sent broken HTTP (${code}).`);
-  return new TransientError('connection_lost', `The connection to ${host} was lost (${code}).`);
+    return new TransientError('bad_reply', `${peer} sent broken HTTP (${code}).`);
+  const ofHost = (kind: string, text: string): Error => new TransientError(kind, text, 0, host);
+  if (code === 'ENOTFOUND') return ofHost('unknown_host', `The host ${peer} was not found.`);
+  if (code === 'ESTALLED') return ofHost('stalled', `${peer} was silent for too long.`);
+  if (/^E(CONNREFUSED|HOSTUNREACH|NETUNREACH|AI_AGAIN)$/.test(code))
+    return ofHost('unreachable', `${peer} could not be reached (${code}).`);
+  return new TransientError('connection_lost', `The connection to ${peer} was lost (${code}).`);
+}
+
+function s3Failure(error: S3Error): Error {
+  const { name, status, by } = error;
+  if (isTransient(error) || name === 'NoSuchUpload') {
+    const kind = status === 429 ? 'rate_limited' : 'server_error';
+    const wait = retryAfter({ 'retry-after': by.retryAfter });
+    return new TransientError(kind, `S3 failed for now (${name}).`, wait, by.host);
+  }
+  if (name === 'InvalidObjectState') {
+    return failure(
+      'archived',
+      'That object is archived, and cannot be read until it is restored.',
+      'Have it restored, as with "aws s3api restore-object", and try again. That can take hours.',
+    );
+  }
+  if (name === 'BrokenListing') {
+    const message = `${by.host} sent a listing that cannot be followed to its end.`;
+    return failure('bad_reply', message, 'Name the files in a "manifest".');
+  }
+  if (status === 507)
+    return failure('disk_full', `${by.host} has no room.`, 'Ask its operator for more space.');
+  if (status === 404) {
+    const what = name === 'NoSuchBucket' ? 'bucket' : 'such object in the bucket';
+    return failure('not_found', `There is no ${what} ${by.bucket}.`, 'Check the address.');
+  }
+  return failure(
+    'forbidden',
+    `S3 refused the worker's request to the bucket ${by.bucket} (${name}${by.signed ? '' : '; it has no credentials'}).`,
+    "Check the key, then ask the operator to check the worker's AWS credentials and their rights. " +
+      'A requester-pays bucket needs a remote with "requesterPays": true.',
+  );
 }
 
 /** Classifies an unexpected HTTP status as a `TransientError` or a `ToolError`. */
@@ -96,11 +147,12 @@ export function statusFailure(status: number, headers: IncomingHttpHeaders, host
         'The destination takes no file this large. Send it elsewhere.',
       );
     case 429:
-      return new TransientError('rate_limited', message, retryAfter(headers));
+      return new TransientError('rate_limited', message, retryAfter(headers), host);
   }
   const transient =
     status === 408 || status === 425 || (status >= 500 && status !== 501 && status !== 505);
-  if (transient) return new TransientError('server_error', message, retryAfter(headers));
+  const down = status >= 502 && status <= 504 ? host : undefined;
+  if (transient) return new TransientError('server_error', message, retryAfter(headers), down);
   return failure(
     'http_error',
     message,

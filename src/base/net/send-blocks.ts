@@ -5,6 +5,8 @@ import { codeOf } from '../errors.js';
 /** Returns a promise if the sender is to wait before it sends this many bytes. */
 export type Pace = (bytes: number) => Promise<void> | undefined;
 
+export type Blocks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+
 /** Small, so that a server hears from each of many slow connections before it gives up on one. */
 const PACED_BLOCK = 16 * 1024;
 /** Half of the shortest stall timeout. */
@@ -15,7 +17,7 @@ const REFRESH_INTERVAL = 50;
  * the system before the next is asked for, so the source may use one buffer again and again.
  */
 export async function sendBlocks(
-  blocks: AsyncIterable<Uint8Array> | [],
+  blocks: Blocks,
   request: ClientRequest,
   pace?: Pace,
 ): Promise<void> {
@@ -35,7 +37,7 @@ export async function sendBlocks(
 }
 
 async function* inPace(
-  blocks: AsyncIterable<Uint8Array> | [],
+  blocks: Blocks,
   request: ClientRequest,
   pace: Pace,
 ): AsyncGenerator<Uint8Array> {

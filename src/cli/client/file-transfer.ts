@@ -12,15 +12,16 @@ import {
 } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { z } from 'zod';
-import { suggestedName } from '../../../workers/transfer/download/reply-check.js';
-import { statusFailure, TransientError } from '../../../workers/transfer/failures.js';
-import { HttpClient, type Reply } from '../../../workers/transfer/http/client.js';
-import { parseTarget, type Target } from '../../../workers/transfer/http/target.js';
-import { Endpoint } from '../../../workers/transfer/upload/endpoint.js';
-import { sourceOfHandle, type UploadSource } from '../../../workers/transfer/upload/source.js';
-import { uploadByTus } from '../../../workers/transfer/upload/tus.js';
+import { type Entry, StartOver } from '../../../workers/transfer/backends/backend.js';
+import { entryOf, readOpenFile } from '../../../workers/transfer/backends/folder/read.js';
+import { suggestedName } from '../../../workers/transfer/backends/http/naming.js';
+import { parseTarget } from '../../../workers/transfer/backends/http/target.js';
+import { Tus } from '../../../workers/transfer/backends/http/tus.js';
+import { checksumsOf, sha256In } from '../../../workers/transfer/checksum.js';
+import { classified, statusFailure, TransientError } from '../../../workers/transfer/failures.js';
 import { codeOf, messageOf } from '../../base/errors.js';
 import { digest } from '../../base/id.js';
+import { HttpClient, type Reply, type Target } from '../../base/net/http-client.js';
 import { retry } from '../../base/retry.js';
 import type { Connection } from '../../client/connection.js';
 import {
@@ -30,6 +31,7 @@ import {
   writeBehind,
   writeFully,
 } from '../../files/blobs/local-file.js';
+import { prefixOf } from '../../files/blobs/ranges.js';
 import { safeName } from '../../files/file-name.js';
 import { describeProgress } from '../../task/status-message.js';
 import { backoff } from '../../task/timing.js';
@@ -75,15 +77,19 @@ async function retryTransfer<T>(
   };
 
   try {
-    return await retry(() => transfer({ http, show, signal: new AbortController().signal }), {
-      // Not retry()'s own count: this one goes back to zero whenever the transfer gets further.
-      delay: () => backoff(failures),
-      when(error) {
-        if (!(error instanceof TransientError) || ++failures > RETRIES) return false;
-        line.show(`${error.message} Trying again.`);
-        return true;
+    const link = { http, show, signal: new AbortController().signal };
+    return await retry(
+      () => transfer(link).catch((error: unknown) => Promise.reject(classified(error) as Error)),
+      {
+        // Not retry()'s own count: this one goes back to zero whenever the transfer gets further.
+        delay: () => backoff(failures),
+        when(error) {
+          if (!(error instanceof TransientError) || ++failures > RETRIES) return false;
+          line.show(`${error.message} Trying again.`);
+          return true;
+        },
       },
-    });
+    );
   } catch (error) {
     throw asCommandError(error);
   } finally {
@@ -95,6 +101,10 @@ async function retryTransfer<T>(
 function asCommandError(error: unknown): unknown {
   if (error instanceof TransientError)
     return new CommandError(`${error.message} Run the same command again to continue.`);
+  if (error instanceof StartOver)
+    return new CommandError(
+      'The file changed during the upload. Send it again once nothing is writing to it.',
+    );
   if (isToolError(error)) return new CommandError(`${error.message} ${error.diagnostics.nextStep}`);
   return codeOf(error)
     ? new CommandError(`${messageOf(error)}. Check the path, and that there is room.`)
@@ -195,6 +205,11 @@ function notAFileLink({ status }: Reply): CommandError {
 const SAVED_UPLOAD = z.object({ file: z.string(), url: z.string(), sha256: z.string() });
 type SavedUpload = z.infer<typeof SAVED_UPLOAD>;
 
+interface LocalFile {
+  handle: FileHandle;
+  entry: Entry;
+}
+
 export function putFile(
   path: string,
   flags: ClientFlags & { name?: string },
@@ -209,15 +224,18 @@ export function putFile(
     try {
       if (!(await handle.stat()).isFile())
         throw new CommandError(`${path} is not a regular file. Pack a directory with tar first.`);
-      const source = await sourceOfHandle(handle, name);
+      const source = {
+        handle,
+        entry: { ...entryOf(path, await handle.stat({ bigint: true })), name },
+      };
       const statePath = join(
         userDirectory('state'),
         'uploads',
-        digest(identity, resolve(path), name, source.version),
+        digest(identity, resolve(path), name, source.entry.version!),
       );
       const { file, sha256 } = await resumeOrCreate(connection, source, statePath, link);
       await rm(statePath, { force: true });
-      return { file, name: safeName(name), size: source.size, sha256 };
+      return { file, name: safeName(name), size: source.entry.size!, sha256 };
     } finally {
       await handle.close();
     }
@@ -226,11 +244,11 @@ export function putFile(
 
 async function resumeOrCreate(
   connection: Connection,
-  source: UploadSource,
+  source: LocalFile,
   statePath: string,
   link: LinkContext,
 ): Promise<SavedUpload> {
-  const { name, size } = source;
+  const { name, size } = source.entry;
   const earlier = await readFile(statePath, 'utf8')
     .then((text) => SAVED_UPLOAD.parse(JSON.parse(text)))
     .catch(() => undefined);
@@ -238,9 +256,9 @@ async function resumeOrCreate(
     if (earlier) return await send(source, earlier, link);
   } catch (error) {
     // That upload has expired or been refused, so a new one is made.
-    if (!isToolError(error) || error.diagnostics.kind === 'source_changed') throw error;
+    if (!isToolError(error)) throw error;
   }
-  const sha256 = await source.sha256(link.signal, (done) => link.show(done, size, 'Hashing'));
+  const sha256 = sha256In(await checksumsOf(blocksFrom(0, source, link, 'Hashing'), ['sha256']))!;
   const { file, url } = await connection.callQuick<SavedUpload>('create_upload', {
     name,
     size,
@@ -252,16 +270,31 @@ async function resumeOrCreate(
 }
 
 async function send(
-  source: UploadSource,
+  source: LocalFile,
   upload: SavedUpload,
   link: LinkContext,
 ): Promise<SavedUpload> {
+  const { entry } = source;
+  const tus = new Tus({ clientFor: () => link.http }, upload.url);
+  const options = { source: entry, algorithms: [], approve: () => Promise.resolve() };
   // The link is itself a tus upload, so it is always resumed. Only an empty file needs the POST.
-  const value = source.size > 0 ? { url: upload.url, offset: 0 } : undefined;
-  const show = (done: number): void => link.show(done, source.size);
-  const saved = { value, save: () => Promise.resolve() };
-  const context = { source, signal: link.signal, saved, sent: show, arrived: show };
   // One PATCH: the front end keeps what arrives of it, and need not join pieces at the end.
-  await uploadByTus(new Endpoint(link.http, upload.url), context, Infinity);
+  const saved = entry.size ? { url: upload.url, patchSize: entry.size } : undefined;
+  const writer = (await tus.begin('', options, saved)) ?? (await tus.begin('', options))!;
+  for (let at = prefixOf(writer.written); at < entry.size!; at = prefixOf(writer.written))
+    await writer.write(blocksFrom(at, source, link), at);
   return upload;
+}
+
+async function* blocksFrom(
+  start: number,
+  { handle, entry }: LocalFile,
+  link: LinkContext,
+  message?: string,
+): AsyncGenerator<Buffer> {
+  let done = start;
+  for await (const block of readOpenFile(handle, entry, { start, end: entry.size! })) {
+    yield block;
+    link.show((done += block.length), entry.size!, message);
+  }
 }

@@ -19,11 +19,13 @@ interface CopyFlags extends CallFlags {
 /** What the summary shows of a result of `copy_files`. */
 const SUMMARY = z.object({
   copied: z.number(),
+  replaced: z.number().default(0),
   skipped: z.number(),
   failed: z.number(),
   bytes: z.number(),
   failures: z.array(z.object({ path: z.string(), kind: z.string(), message: z.string() })),
   warnings: z.number().optional(),
+  warning: z.string().optional(),
   revision: z.string().optional(),
   report: z.object({ file: z.string(), url: z.string().optional() }),
 });
@@ -43,7 +45,8 @@ export function addCopyCommand(program: Command): void {
     .option('--include <glob>', 'copy only the paths that match; may be repeated', repeated)
     .option('--exclude <glob>', 'leave out the paths that match; may be repeated', repeated)
     .addOption(
-      new Option('--overwrite <when>', 'which files to replace (default: changed)').choices([
+      new Option('--overwrite <when>', 'which files to replace (default: own)').choices([
+        'own',
         'changed',
         'always',
         'never',
@@ -81,15 +84,31 @@ function printSummary(result: ToolResult, dryRun = false): void {
   const { data } = SUMMARY.safeParse(result.structuredContent);
   // The call was refused as a whole.
   if (!data) return printResult(result);
-  const { copied, skipped, failed, bytes, failures, warnings, revision, report } = data;
+  const {
+    copied,
+    replaced,
+    skipped,
+    failed,
+    bytes,
+    failures,
+    warnings,
+    warning,
+    revision,
+    report,
+  } = data;
   if (failed > 0) process.exitCode = 1;
   for (const { path, kind, message } of failures)
     console.error(oneLine(`${path}: ${message} (${kind})`));
   if (failed > failures.length) console.error(`The report has ${failed - failures.length} more.`);
+  if (failures.some(({ kind }) => kind === 'conflict'))
+    console.error(
+      'To replace the files that are in the way, and lose them, add --overwrite changed.',
+    );
 
-  const counts = `${copied} copied (${formatSize(bytes)}), ${skipped} skipped, ${failed} failed`;
+  const counts = `${copied} copied (${formatSize(bytes)}${replaced ? `, ${replaced} replaced` : ''}), ${skipped} skipped, ${failed} failed`;
   const lines = [
     (dryRun ? `Dry run: ${counts}` : counts) + (warnings ? `, ${warnings} with a warning` : ''),
+    warning,
     revision && `Revision: ${revision}`,
     `Report: ${report.url ?? report.file}`,
   ];

@@ -34,7 +34,7 @@ export function storeOptions(settings: StoreSettings): StoreOptions {
 /** Throws a `SetupError` if the store cannot be used. */
 export async function openStore(options: StoreOptions): Promise<BlobStore> {
   if (options.kind === 'disk') return DiskStore.open(options.directory);
-  // The AWS SDK is slow to load and large, so only those who use S3 pay for it.
+  // AWS's code for credentials is slow to load, so only those who use S3 pay for it.
   const { S3Store } = await import('./s3/store.js');
   return S3Store.open(options);
 }

@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import * as s3 from '@aws-sdk/client-s3';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { S3Bucket } from '../../../src/files/blobs/s3/bucket.js';
 import { deployProcesses, type ProcessDeployment } from '../../support/deployment.js';
 import { AWS_ENV, startMinio } from '../../support/origin-servers.js';
 import { bytes, MiB, sha256 } from '../../support/origin.js';
@@ -66,10 +65,12 @@ async function hashesAt(place: string): Promise<Record<string, string>> {
   const { Contents = [] } = await minio.client.send(
     new s3.ListObjectsV2Command({ Bucket: bucket, Prefix }),
   );
-  const hashes = Contents.map(async ({ Key }) => {
-    const { Body } = await minio.client.send(new s3.GetObjectCommand({ Bucket: bucket, Key }));
-    return [Key!.slice(Prefix.length), sha256(await Body!.transformToByteArray())];
-  });
+  const hashes = Contents.filter(({ Key }) => !Key!.includes('.longhaul-copy/notes/')).map(
+    async ({ Key }) => {
+      const { Body } = await minio.client.send(new s3.GetObjectCommand({ Bucket: bucket, Key }));
+      return [Key!.slice(Prefix.length), sha256(await Body!.transformToByteArray())];
+    },
+  );
   return Object.fromEntries(await Promise.all(hashes));
 }
 
@@ -126,28 +127,13 @@ test('download and upload take S3 and remotes', async () => {
   await holds(to, { big: content, sent: 'by upload' });
 });
 
-test('an object too large for one request is copied in parts', async () => {
-  const Body = bytes(12 * MiB);
-  await minio.client.send(new s3.PutObjectCommand({ Bucket, Key: 'whole/a b+é', Body }));
-  const bucket = await S3Bucket.open(Bucket, { s3Endpoint: minio.url, stallTimeout: 60_000 });
-  await bucket.copy(
-    { key: 'whole/a b+é', size: Body.length },
-    'parts/copy',
-    {},
-    new AbortController().signal,
-    5 * MiB,
-  );
-  bucket.close();
-  expect(await hashesAt('s3://data/parts')).toEqual({ copy: sha256(Body) });
-});
-
 test.each(['folder', 's3'])(
   'after kill -9, a copy to a %s fetches no finished file again, and a large one continues',
   async (kind) => {
     const tree = { ...smallFiles(20), large: bytes(48 * MiB) };
     let holding = true;
-    const origin = await serveTree(tree, (_hit, path) =>
-      holding && path === 'large' ? { holdAfter: 40 * MiB } : undefined,
+    const origin = await serveTree(tree, (hit, path) =>
+      holding && path === 'large' ? { holdAfter: Math.max(0, 40 * MiB - hit.start) } : undefined,
     );
     const to = newPlace(kind);
     const taskId = await client.create('copy_files', { manifest: origin.sums, to });
@@ -174,8 +160,8 @@ test.each(['folder', 's3'])(
 );
 
 test('a cancel leaves no object and no multipart upload but whole files', async () => {
-  const origin = await serveTree({ small: 'whole', large: bytes(30 * MiB) }, (_hit, path) =>
-    path === 'large' ? { holdAfter: 20 * MiB } : undefined,
+  const origin = await serveTree({ small: 'whole', large: bytes(30 * MiB) }, (hit, path) =>
+    path === 'large' ? { holdAfter: Math.max(0, 20 * MiB - hit.start) } : undefined,
   );
   const to = newPlace('s3');
   const uploads = async () =>

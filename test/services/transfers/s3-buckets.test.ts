@@ -78,6 +78,9 @@ test('with no credentials, an allowed public bucket is read, and the rest say wh
   for (const name of Object.keys(process.env))
     if (/^AWS_(ACCESS_KEY_ID|SECRET|PROFILE|WEB_IDENTITY)/.test(name)) delete process.env[name];
   expect(process.env.AWS_EC2_METADATA_DISABLED).toBe('true');
+  // A worker keeps the credentials that it has found.
+  await longhaul.workers[0]!.stop();
+  await longhaul.addWorker();
   await expectFile(await client.run('download', { url: 's3://public/a b+é?' }), 'there');
   for (const task of [
     await client.run('download', { url: 's3://far/a b+é?' }),

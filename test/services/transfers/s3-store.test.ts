@@ -130,12 +130,10 @@ async function storedBehind(answer: (hit: Hit) => unknown, settings = {}) {
   return { stream, reads, hash: sha256(content.subarray(5)) };
 }
 
-test('a reader that pauses past the stall timeout continues from its offset', async () => {
-  const { stream, reads, hash } = await storedBehind((hit) => hit.relay(minio.url), {
-    stallTimeout: 500,
-  });
+test('a reader that pauses until S3 closes its connection continues from its offset', async () => {
+  const { stream, reads, hash } = await storedBehind((hit) => hit.relay(minio.url));
   const chunks: Buffer[] = [];
-  for await (const chunk of stream) if (chunks.push(chunk) === 1) await reads.at(-1)!.closed;
+  for await (const chunk of stream) if (chunks.push(chunk) === 1) reads[0]!.response.destroy();
   expect(sha256(Buffer.concat(chunks))).toBe(hash);
   expect(reads.at(-1)!.start).toBeGreaterThan(5);
 });

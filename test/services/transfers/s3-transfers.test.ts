@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import * as s3 from '@aws-sdk/client-s3';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { S3Bucket } from '../../../src/files/blobs/s3/bucket.js';
+import { bodyOf, S3Client } from '../../../src/files/blobs/s3/client.js';
+import { Multipart } from '../../../src/files/blobs/s3/multipart.js';
 import { deployProcesses, type ProcessDeployment } from '../../support/deployment.js';
 import { startMinio } from '../../support/origin-servers.js';
 import { bytes, type Hit, MiB, type Origin, sha256, startOrigin } from '../../support/origin.js';
@@ -101,7 +102,7 @@ test.each(['', 'small'])(
       wire.hits
         .filter(({ request }) => request.url!.includes(`/${text}x.txt`))
         .map(({ request }) => request.method),
-    ).toEqual(['PUT']);
+    ).toEqual(['HEAD', 'PUT']);
     await expectFile(await client.run('download', { url: `s3://data/plain/${text}x.txt` }), text);
   },
 );
@@ -158,22 +159,17 @@ test('a file that would need over 10,000 parts gets and keeps a larger size; can
 });
 
 test('every page of over 1,000 parts is listed', async () => {
-  const bucket = await S3Bucket.open('data', { s3Endpoint: minio.url, stallTimeout: 60_000 });
-  const upload = await bucket.beginMultipart('many');
-  const body = {
-    size: 1,
-    blocks: async function* () {
-      yield Buffer.of(1);
-    },
-  };
+  const bucket = await S3Client.open('data', { s3Endpoint: minio.url, stallTimeout: 60_000 });
+  const upload = await Multipart.begin(bucket, 'many');
+  const body = bodyOf(Buffer.of(1));
   const numbers = Array.from({ length: 1003 }, (_, index) => index + 1);
   const left = numbers.values();
   await Promise.all(
     Array.from({ length: 8 }, async () => {
-      for (const number of left) await bucket.sendPart(upload, number, body);
+      for (const number of left) await upload.send(number, body);
     }),
   );
-  expect([...(await bucket.listParts(upload))!.keys()]).toEqual(numbers);
+  expect([...(await upload.list())!.keys()]).toEqual(numbers);
 });
 
 test('a part that fails is sent again', async () => {

@@ -1,54 +1,40 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ScratchFiles } from '../../../src/worker/testing/scratch-files.js';
 import { addressUnder, splitAddress } from '../../../workers/transfer/address.js';
 import { parseChecksum } from '../../../workers/transfer/checksum.js';
-import { cutIntoBatches, freeze, readListing } from '../../../workers/transfer/copy/listing.js';
-import { parseNote } from '../../../workers/transfer/places/destination.js';
+import { parseNote } from '../../../workers/transfer/backends/note.js';
+import { cutIntoBatches } from '../../../workers/transfer/sets/work.js';
 import { MiB } from '../../support/origin.js';
 
 const name = fc
   .string({ unit: 'grapheme', minLength: 1, maxLength: 8 })
   .filter((text) => !/[/\\\p{Cc}]|^\.\.?$/u.test(text));
 
-test('batches cover a listing once, in order, and a large file is alone in its own', async () => {
-  const sizes = fc.array(fc.constantFrom(undefined, 1, 30 * MiB, 100 * MiB), {
+test('batches cover the work once, in order, and a large file is alone in its own', () => {
+  const sizes = fc.array(fc.constantFrom(0, 1, 30 * MiB, 100 * MiB), {
     minLength: 1,
     maxLength: 300,
     size: 'max',
   });
-  const scratch = new ScratchFiles();
-  const files = scratch.open();
-  await fc.assert(
-    fc.asyncProperty(sizes, name, async (given, folder) => {
-      const entries = given.map((size, n) => ({ path: `${folder}\u2028/${n}`, from: 'x', size }));
-      const listing = await freeze(
-        (async function* () {
-          yield* entries;
-        })(),
-        {},
-        files,
+  fc.assert(
+    fc.property(sizes, (given) => {
+      const ends = cutIntoBatches(
+        given,
+        given.map(() => 1),
       );
-      const batches = [];
-      for (const range of await cutIntoBatches(
-        files,
-        listing.file,
-        [{ start: 0, end: listing.length }],
-        listing.files,
-      )) {
-        const batch = [];
-        for await (const [entry] of readListing(files, listing.file, range)) batch.push(entry);
-        batches.push(batch);
-      }
-      expect(batches.flat()).toEqual(entries);
-      expect(batches.length).toBeGreaterThanOrEqual(Math.min(entries.length, 32));
-      expect(
-        batches.filter((batch) => batch.length > 1 && batch.some(({ size }) => size === 100 * MiB)),
-      ).toEqual([]);
+      const batches = ends.map((end, at) => given.slice(ends[at - 1] ?? 0, end));
+      expect(batches.flat()).toEqual(given);
+      expect(batches.length).toBeGreaterThanOrEqual(Math.min(given.length, 13));
+      expect(batches.filter((batch) => batch.length !== 1 && batch.includes(100 * MiB))).toEqual(
+        [],
+      );
     }),
-    { numRuns: 8 },
   );
-  await scratch.remove();
+});
+
+test('a million large files make batches few enough for one map', () => {
+  const sizes = Array<number>(1_000_000).fill(100 * MiB);
+  expect(cutIntoBatches(sizes, sizes).length).toBeLessThan(12_000);
 });
 
 test('a name put under a folder comes out again, whatever the kind of place', () => {
@@ -94,7 +80,13 @@ test('a checksum is read in any case, and only at the length of its algorithm', 
 test('a note of format 1 is read, and a torn or a newer one is no evidence', () => {
   const stored =
     '{"format":1,"task":"t","source":"s","version":"\\"v\\"","checksums":["md5:00"],"stamp":"1 2 3"}';
-  expect(parseNote(stored)).toEqual(JSON.parse(stored));
-  for (const text of [stored.slice(0, -9), stored.replace(':1,', ':2,'), undefined])
-    expect(parseNote(text)).toBeUndefined();
+  expect(parseNote(stored, '1 2 3')).toEqual({
+    task: 't',
+    source: 's',
+    version: '"v"',
+    checksums: ['md5:00'],
+  });
+  expect(parseNote(stored, '1 2 4')).toBeUndefined();
+  for (const text of [stored.slice(0, -9), stored.replace(':1,', ':3,'), ''])
+    expect(parseNote(text, '1 2 3')).toBeUndefined();
 });

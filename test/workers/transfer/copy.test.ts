@@ -58,8 +58,8 @@ const refusal = async (args: object, kind: string) =>
 const holds = (folder: string, tree: Tree) =>
   expect.poll(() => hashesIn(folder), { timeout: 60_000 }).toEqual(hashesOf(tree));
 const listings = async () =>
-  (await client.call('list_files')).structuredContent.files.filter(
-    ({ name }: any) => name === 'listing.jsonl',
+  (await client.call('list_files')).structuredContent.files.filter(({ name }: any) =>
+    /^(listing|plan|report part).jsonl$/.test(name),
   );
 
 describe('a set from a web server', () => {
@@ -133,12 +133,13 @@ describe('a set from a web server', () => {
       const [origin, to] = [await serveTree({ a: content }), newFolder()];
       writeTree(to, { a: old });
       const files = (checksum: string) => [{ url: `${origin.url}/a`, checksum }];
-      expect((await copy({ files: files(`md5:${'0'.repeat(32)}`), to })).failures).toMatchObject([
-        { kind: 'checksum_mismatch' },
-      ]);
+      const overwrite = 'changed';
+      expect(
+        (await copy({ files: files(`md5:${'0'.repeat(32)}`), to, overwrite })).failures,
+      ).toMatchObject([{ kind: 'checksum_mismatch' }]);
       await holds(to, { a: old });
       expect(
-        await copy({ files: files(`SHA1:${hash('sha1', content).toUpperCase()}`), to }),
+        await copy({ files: files(`SHA1:${hash('sha1', content).toUpperCase()}`), to, overwrite }),
       ).toMatchObject({ copied: 1 });
       await holds(to, { a: content });
     },
@@ -151,6 +152,7 @@ describe('a set from a web server', () => {
     const args = {
       files: ['a.zip', 'b.html'].map((name) => ({ url: `${origin.url}/${name}`, path: '' })),
       to: newFolder(),
+      overwrite: 'changed',
     };
     writeTree(args.to, { 'a.zip': 'good' });
     expect(await copy(args)).toMatchObject({
@@ -195,25 +197,27 @@ describe('a set from a web server', () => {
     await expect.poll(listings, { timeout: 10_000 }).toEqual([]);
   });
 
-  test('a batch that is out of time hands back its rest, and each file is copied once', async () => {
-    // Batches have five files, of which four start at once.
-    const [tree, to] = [smallFiles(257, 1), newFolder()];
+  test('a batch that is slow hands its rest to others, and each file is copied and counted once', async () => {
+    // Batches have five files, of which two start at once.
+    const [tree, to] = [smallFiles(125, 1), newFolder()];
     const now = performance.now.bind(performance);
     onTestFinished(() => void vi.restoreAllMocks());
-    const first = Object.keys(tree).slice(0, 4);
+    const stuck = Object.keys(tree).slice(0, 2);
     const held: Hit[] = [];
-    const origin = await serveTree(tree, (hit, path) => {
-      if (!first.includes(path) || hit.request.headers.range) return;
-      if (held.push(hit) < first.length) return true;
-      vi.spyOn(performance, 'now').mockImplementation(() => now() + 10_001);
-      for (const each of held) void each.serve(tree[each.request.url!.slice(1)] as Buffer);
-      return true;
-    });
-    const { copied, lines } = await copy({ manifest: origin.sums, to });
-    const paths = lines.map(({ path }: any) => path);
-    expect(copied).toBe(257);
-    expect(paths.indexOf('d1/f4.bin')).toBeGreaterThan(paths.indexOf('d2/f5.bin'));
-    expect(origin.served()).toEqual(Object.keys(tree).slice(4).toSorted());
+    const origin = await serveTree(tree, (hit, path) =>
+      stuck.includes(path) && hit.request.headers.range !== 'bytes=0-0'
+        ? (held.push(hit), true)
+        : undefined,
+    );
+    const taskId = await client.create('copy_files', { manifest: origin.sums, to });
+    const done = (files: number) =>
+      client.until(taskId, ({ _meta }) => _meta['longhaul/progress'].done === files);
+    await done(120);
+    vi.spyOn(performance, 'now').mockImplementation(() => now() + 10_001);
+    await done(123);
+    for (const hit of held) void hit.serve(tree[hit.request.url!.slice(1)] as Buffer);
+    expect(await resultOf(await client.ended(taskId))).toMatchObject({ copied: 125 });
+    expect(origin.served()).toEqual(Object.keys(tree).slice(2).toSorted());
     await holds(to, tree);
   });
 
@@ -260,10 +264,18 @@ describe('a folder', () => {
     writeTree(from, { a: 'ONE' });
     utimesSync(join(from, 'a'), 1, 1);
     writeTree(to, { b: 'TWO', extra: 'stays' });
-    expect(await copy({ from, to, dryRun: true })).toMatchObject({ copied: 2, skipped: 2 });
+    const overwrite = 'changed';
+    expect(await copy({ from, to, overwrite, dryRun: true })).toMatchObject({
+      copied: 2,
+      skipped: 2,
+    });
     expect(await copy({ from, to, overwrite: 'never' })).toMatchObject({ copied: 0, skipped: 4 });
     await holds(to, { a: 'one', b: 'TWO', c: 'six', large: LARGE, extra: 'stays' });
-    expect(await copy({ from, to })).toMatchObject({ copied: 2, skipped: 2 });
+    expect(await copy({ from, to, overwrite })).toMatchObject({
+      copied: 2,
+      replaced: 2,
+      skipped: 2,
+    });
     await holds(to, { a: 'ONE', b: 'two', c: 'six', large: LARGE, extra: 'stays' });
     expect(await copy({ from, to, overwrite: 'always' })).toMatchObject({ copied: 4 });
   });
@@ -334,46 +346,65 @@ describe('a folder', () => {
     await own.workers[0]!.stop();
     const other = temporaryDirectory();
     await own.addWorker({ LONGHAUL_DOWNLOAD_ROOT: other });
-    expectFailure(await caller.ended(taskId), 'store_mismatch');
+    expect(await resultOf(await caller.ended(taskId))).toMatchObject({
+      diagnostics: { kind: 'store_mismatch' },
+    });
     expect(readdirSync(other)).toEqual([]);
   });
 });
 
-describe('is refused before any byte moves', () => {
+describe('an entry whose name or place is a problem fails alone', () => {
   test.each([
-    [['../x'], /"..\/x" leads out/],
-    [['a/..\\x'], /leads out/],
-    [['/etc/x'], /is absolute/],
-    [['a', './a'], /twice/],
-    [['a', 'a/b'], /"a" both a file and a folder/],
-    [['a/b', 'a'], /"a" both a file and a folder/],
-    [['.longhaul-copy/notes/x'], /own folder/],
-    [['a\nb'], /control character/],
-  ])('the paths %j', async (paths, message) => {
-    const [origin, to] = [await serveTree({ a: '' }), newFolder()];
-    const files = paths.map((path) => ({ url: `${origin.url}/a`, path }));
-    expect(await refusal({ files, to }, 'path_not_allowed')).toMatch(message);
-    expect([origin.hits, existsSync(to)]).toEqual([[], false]);
+    [['../x'], '../x', /leads out/],
+    [['a/..\\x'], 'a/..\\x', /leads out/],
+    [['/etc/x'], '/etc/x', /is absolute/],
+    [['a', 'a/b'], 'a', /also that of a folder/],
+    [['a/b', 'a-', 'a'], 'a', /also that of a folder/],
+    [['.longhaul-copy/notes/x'], '.longhaul-copy/notes/x', /own folder/],
+    [['a\nb'], 'a\nb', /control character/],
+    [['x'.repeat(256)], 'x'.repeat(256), /ENAMETOOLONG/],
+  ])('the paths %j', async (paths, path, message) => {
+    const [origin, to] = [await serveTree({ a: 'one' }), newFolder()];
+    const files = [...paths, 'fine'].map((each) => ({ url: `${origin.url}/a`, path: each }));
+    expect(await copy({ files, to })).toMatchObject({
+      copied: paths.length,
+      failures: [{ path, kind: 'path_not_allowed', message: expect.stringMatching(message) }],
+    });
+    await holds(
+      to,
+      Object.fromEntries(files.flatMap((file) => (file.path === path ? [] : [[file.path, 'one']]))),
+    );
+  });
+
+  test('a path that two sources want, though not one entry that is listed twice', async () => {
+    const [origin, to] = [await serveTree({ a: 'one', b: 'two' }), newFolder()];
+    const files = ['a', 'a', 'b'].map((name) => ({ url: `${origin.url}/${name}`, path: './x' }));
+    expect(await copy({ files, to })).toMatchObject({ copied: 1, failures: [{ path: 'x' }] });
+    await holds(to, { x: 'one' });
   });
 
   test('a bad path in a manifest, by its line', async () => {
-    const manifest = await stored(client, '# files\na\n../b\n');
-    expect(await refusal({ manifest, from: 'http://127.0.0.1:1/' }, 'path_not_allowed')).toMatch(
-      /on line 3/,
-    );
+    const manifest = await stored(client, '# files\n../b\n');
+    const { failures } = await copy({ manifest, from: 'http://127.0.0.1:1/' });
+    expect(failures[0].message).toMatch(/on line 2/);
   });
 
   test.each([
     ['../private/key', 'public'],
     ['s3://private/key', undefined],
     ['s3://bucket/public-not/key', 's3://bucket/public'],
+    ['hf://acme/private/key', undefined],
   ])('a list on the web that names %s, given from: %s', async (url, from) => {
     writeTree(root, { 'private/key': 'secret', 'public/a': '' });
     const origin = await serveTree({ list: JSON.stringify({ url, path: 'a' }) });
-    const args = { manifest: `${origin.url}/list`, from, to: newFolder() };
-    expect(await refusal(args, 'invalid_manifest')).toMatch(/Line 1 .* outside/);
+    const { failures } = await copy({ manifest: `${origin.url}/list`, from, to: newFolder() });
+    expect(failures).toMatchObject([
+      { kind: 'path_not_allowed', message: expect.stringMatching(/outside/) },
+    ]);
   });
+});
 
+describe('is refused before any byte moves', () => {
   test.each([
     ['..', 'path_not_allowed'],
     ['data/files', 'path_not_allowed'],
@@ -390,7 +421,7 @@ describe('is refused before any byte moves', () => {
 });
 
 describe('download', () => {
-  test('writes to a path or into a folder, and leaves nothing else there', async () => {
+  test('writes to a path or into a folder, and leaves only its notes there', async () => {
     const [origin, to] = [await serveTree({ 'a.bin': LARGE }), newFolder()];
     const url = `${origin.url}/a.bin`;
     const download = async (args: object) =>
@@ -411,7 +442,7 @@ describe('download', () => {
       ...arrived,
     });
     expect(await download({ to })).toMatchObject({ diagnostics: { kind: 'path_not_allowed' } });
-    await until(() => readdirSync(to).join() === 'a.bin,b.bin');
+    await until(() => readdirSync(join(to, '.longhaul-copy')).join() === 'notes');
     expect((await download({ name: './data/people.csv' })).warning).toMatch(/"to"/);
   });
 

@@ -1,4 +1,3 @@
-import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { deploy, type Deployment } from '../../support/deployment.js';
 import { expectSettled } from '../../support/invariants.js';
@@ -89,15 +88,6 @@ describe.concurrent('a healthy origin', () => {
       return hit.serve(content);
     });
     await expectFile(task, content);
-  });
-
-  test('has its gzip stored as sent, with a warning', async () => {
-    const packed = gzipSync(content);
-    const { task, hits } = await download((hit) =>
-      hit.serve(packed, { headers: { 'content-encoding': 'gzip' } }),
-    );
-    expect((await expectFile(task, packed)).warning).toContain('Content-Encoding');
-    expect(hits[0]!.request.headers['accept-encoding']).toBe('identity');
   });
 });
 
@@ -240,18 +230,7 @@ describe.concurrent('a source that changes', () => {
 });
 
 describe.concurrent('verification', () => {
-  const byClosing = (hit: Hit) =>
-    hit.request.socket.end(Buffer.concat([Buffer.from('HTTP/1.1 200 OK\r\n\r\n'), content]));
-
-  test('a body ended by closing has an unverified size, unless sha256 was given', async () => {
-    expect((await expectFile((await download(byClosing)).task, content)).warning).toContain(
-      'size is unverified',
-    );
-    const { task } = await download(byClosing, { sha256: sha256(content) });
-    expect(await expectFile(task, content)).not.toHaveProperty('warning');
-  });
-
-  test('a chunked body needs no such warning', async () => {
+  test('a chunked body needs no warning', async () => {
     expect(
       await expectFile((await download((hit) => hit.reply(200, {}, content))).task, content),
     ).not.toHaveProperty('warning');

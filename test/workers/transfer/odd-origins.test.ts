@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { runTool } from '../../../src/worker/testing/run-tool.js';
 import { AddressGuard } from '../../../src/base/net/address-guard.js';
-import { HttpClient } from '../../../workers/transfer/http/client.js';
-import { parseTarget } from '../../../workers/transfer/http/target.js';
+import { HttpClient } from '../../../src/base/net/http-client.js';
+import { parseTarget } from '../../../workers/transfer/backends/http/target.js';
 import { transferTools } from '../../../workers/transfers.js';
 import { bytes, type Hit, KiB, MiB, sha256, startOrigin } from '../../support/origin.js';
 
@@ -37,10 +37,11 @@ describe('a web page', () => {
     ['/about.html', '/about', undefined, false],
     ['/login', '/login/', undefined, false],
     ['/', '/', undefined, false],
-  ])('for %s, from %s, named %s, has a warning: %s', async (asked, reached, name, warns) => {
+  ])('for %s, from %s, named %s, is refused: %s', async (asked, reached, name, refused) => {
     const { told } = await download(via(reached, page), asked, { name });
-    expect(told.mediaType).toBe('text/html');
-    expect(/web page/.test(told.warning ?? '')).toBe(warns);
+    expect(told.diagnostics?.kind ?? told.mediaType).toBe(
+      refused ? 'unexpected_page' : 'text/html',
+    );
   });
 
   test('in place of the rest of a file is a refusal, not a new version', async () => {

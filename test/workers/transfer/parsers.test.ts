@@ -2,17 +2,18 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { proxyFor } from '../../../src/base/net/proxy.js';
 import { decoded } from '../../../src/base/net/url-text.js';
-import { bytesIn, unionOf } from '../../../src/files/blobs/ranges.js';
+import { bytesIn, gapsIn, type Ranges, unionOf } from '../../../src/files/blobs/ranges.js';
 import { ToolError } from '../../../src/index.js';
-import { cutIntoPieces } from '../../../workers/transfer/download/range-fetch.js';
+import { suggestedName } from '../../../workers/transfer/backends/http/naming.js';
 import {
+  claimedChecksums,
+  entryOf,
   parseContentRange,
-  suggestedName,
-  versionOf,
-} from '../../../workers/transfer/download/reply-check.js';
+} from '../../../workers/transfer/backends/http/reply.js';
+import { nextPiece } from '../../../workers/transfer/file/fetch.js';
 import { retryAfter } from '../../../workers/transfer/failures.js';
 import { AddressGuard, BlockedAddress } from '../../../src/base/net/address-guard.js';
-import { parseTarget } from '../../../workers/transfer/http/target.js';
+import { parseTarget } from '../../../workers/transfer/backends/http/target.js';
 import { transferTools } from '../../../workers/transfers.js';
 import { MiB } from '../../support/origin.js';
 
@@ -144,7 +145,7 @@ describe('a reply', () => {
     [{ date, 'last-modified': date }, undefined],
     [{ 'last-modified': earlier }, undefined],
   ])('with %j has the strong validator %j', (headers, strong) => {
-    expect(versionOf({ status: 200, headers, host: '' }).strong).toBe(strong);
+    expect(entryOf('', { status: 200, headers, host: '' }).version).toBe(strong);
   });
 
   test("may ask for a wait in seconds, or until a time on the server's own clock", () => {
@@ -173,6 +174,31 @@ describe('a reply', () => {
       fc.property(fc.string(), fc.integer({ min: 1, max: 1e6 }), (name, seconds) => {
         const ratelimit = `${JSON.stringify(name)};r=0;t=${seconds}`;
         expect(retryAfter({ ratelimit })).toBe(seconds * 1000);
+      }),
+    );
+  });
+
+  test('gives a checksum only if it is whole, in any of the headers that have one', () => {
+    const claimed = (headers: object, whole = true) =>
+      claimedChecksums({ status: 200, headers: headers as never, host: '' }, whole);
+    fc.assert(
+      fc.property(fc.uint8Array({ minLength: 16, maxLength: 16 }), fc.string(), (digest, noise) => {
+        const [base64, hex] = (['base64', 'hex'] as const).map((form) =>
+          Buffer.from(digest).toString(form),
+        );
+        for (const headers of [
+          { 'content-md5': base64 },
+          { 'repr-digest': `unixsum=:AAAA:, md5=:${base64}:` },
+          { digest: `MD5=${base64}` },
+          { 'x-goog-hash': `crc32c=AAAAAA==,md5=${base64}` },
+          { 'x-checksum-md5': hex },
+        ])
+          expect(claimed(headers)).toEqual([`md5:${hex}`]);
+        expect(claimed({ 'content-md5': base64 }, false)).toEqual([]);
+        expect(claimed({ 'x-amz-checksum-md5': `${base64}-3`, 'repr-digest': noise })).toEqual([]);
+        expect(
+          claimed({ 'x-goog-hash': `md5=${base64}`, 'x-goog-stored-content-encoding': 'gzip' }),
+        ).toEqual([]);
       }),
     );
   });
@@ -210,11 +236,18 @@ describe('NO_PROXY', () => {
 });
 
 describe("a download's pieces", () => {
+  function cutIntoPieces(gaps: Ranges, connections: number) {
+    const pieces = [];
+    for (let piece; (piece = nextPiece(gaps, connections)); pieces.push(piece))
+      gaps = gaps.flatMap((gap) => gapsIn([piece!], gap));
+    return pieces;
+  }
+
   test('shrink towards the end, so that little is left to hash after the last byte', () => {
     const pieces = cutIntoPieces([{ start: 0, end: 256 * MiB }], 2);
-    expect(pieces.map(({ start, end }) => (end - start) / MiB)).toEqual(
-      [32, 32, 32, 16, 8, 8].flatMap((size) => [size, size]),
-    );
+    expect(pieces.map(({ start, end }) => (end - start) / MiB)).toEqual([
+      32, 32, 32, 32, 32, 24, 24, 16, 8, 8, 8, 8,
+    ]);
   });
 
   test('are in order, and cover each missing byte once', () => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readErrorDocument } from '../../../workers/transfer/refusal.js';
+import { readErrorDocument } from '../../../workers/transfer/backends/http/refusal.js';
 
 function read(...chunks: string[]) {
   return readErrorDocument({

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { loadWorkerTools } from '../../../src/cli/load-tools.js';
 import { readSettings } from '../../../src/cli/settings.js';
 import { anonymousOwner } from '../../../src/task/owner.js';
-import { findRemote, parseRemotes } from '../../../workers/transfer/remotes.js';
+import { findRemote, parseRemotes } from '../../../workers/transfer/places/remotes.js';
 import { parseTransferSettings } from '../../../workers/transfer/settings.js';
 import { transferTools } from '../../../workers/transfers.js';
 import { deploy } from '../../support/deployment.js';
@@ -101,7 +101,7 @@ test.each([
   ['"url": "https://a.test", "write": "no"', 'true or false'],
   ['"url": "https://a.test", "secretAccessKey": "s3cret"', 'only an s3'],
   ['"url": "s3://lake", "secretAccessKey": "s3cret"', 'accessKeyId'],
-  ['"url": "s3://lake", "headers": { "A": "s3cret" }', 'takes none'],
+  ['"url": "s3://lake", "headers": { "A": "s3cret" }', 'takes them'],
 ])('%s stops the start, with its line and without its secret', (entry, cause) => {
   const start = () => transferTools({ remotes: saved(`{\n"hub": {\n${entry}\n}}`) });
   expect(start).toThrow(new RegExp(`^(?=.*line 3\\b)(?=.*${cause})(?!.*s3cret)`));

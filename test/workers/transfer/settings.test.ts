@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { S3Bucket } from '../../../src/files/blobs/s3/bucket.js';
-import { HttpClient } from '../../../workers/transfer/http/client.js';
-import { parseTarget } from '../../../workers/transfer/http/target.js';
-import { limitBandwidth, paceOf } from '../../../workers/transfer/bandwidth.js';
+import { bodyOf, S3Client } from '../../../src/files/blobs/s3/client.js';
+import { HttpClient } from '../../../src/base/net/http-client.js';
+import { parseTarget } from '../../../workers/transfer/backends/http/target.js';
+import { limitBandwidth, paceOf, received } from '../../../workers/transfer/file/bandwidth.js';
 import { transferTools } from '../../../workers/transfers.js';
 import { bytes, KiB, startOrigin } from '../../support/origin.js';
 
@@ -11,7 +11,7 @@ const { signal } = new AbortController();
 test('every transfer tool takes the timeout, retention, scopes and cap', () => {
   const day = 86_400_000;
   for (const tool of transferTools())
-    expect(tool).toMatchObject({ timeout: day, retention: day, scopes: [] });
+    expect(tool).toMatchObject({ timeout: 365 * day, retention: day, scopes: [] });
   const options = {
     transferTimeout: '30d',
     transferRetention: '1m',
@@ -61,13 +61,13 @@ async function limited<T>(work: () => Promise<T>) {
 
 test('HTTP bodies wait for the limit in both directions, and that is no stall', async () => {
   const origin = await startOrigin(async (hit) => hit.reply(200, {}, await hit.received()));
-  const client = new HttpClient(slow);
+  const [client, pace] = [new HttpClient(slow), paceOf(slow, signal)];
   onTestFinished(() => client.close());
-  const request = { method: 'PUT', headers: {}, signal, body: blocks() };
+  const request = { method: 'PUT', headers: {}, signal, body: blocks(), pace };
   const reply = await limited(() => client.send(parseTarget(origin.url), request));
   const echoed: Buffer[] = [];
   await limited(async () => {
-    for await (const chunk of reply.body()) echoed.push(Buffer.from(chunk));
+    for await (const chunk of received(reply.body(), pace)) echoed.push(Buffer.from(chunk));
   });
   expect(Buffer.concat(echoed)).toEqual(content);
 });
@@ -78,12 +78,12 @@ test('an S3 upload waits for the limit, and is signed with the given region and 
     seen.push([hit.request.headers.authorization, await hit.received()]);
     hit.reply(200);
   });
-  const credentials = { accessKeyId: 'lake-key', secretAccessKey: 'lake-secret' };
-  const connection = { ...slow, s3Endpoint: origin.url, region: 'eu-west-9', credentials };
-  const bucket = await S3Bucket.open('lake', connection);
+  const keys = { accessKeyId: 'lake-key', secretAccessKey: 'lake-secret' };
+  const connection = { ...slow, s3Endpoint: origin.url, region: 'eu-west-9', keys };
+  const bucket = await S3Client.open('lake', connection);
   onTestFinished(() => bucket.close());
   await limited(() =>
-    bucket.put('a', { size: content.length, blocks, pace: paceOf(slow, signal) }),
+    bucket.send({ method: 'PUT', key: 'a', body: bodyOf(content, paceOf(slow, signal)) }),
   );
   expect(seen).toEqual([[expect.stringMatching(/=lake-key\/\d+\/eu-west-9\//), content]]);
 });

@@ -1,151 +1,211 @@
-import { AddressGuard } from '../../../src/base/net/address-guard.js';
-import { isS3Address } from '../../../src/base/net/s3-address.js';
-import type { S3Bucket } from '../../../src/files/blobs/s3/bucket.js';
-import { type Files, ToolError } from '../../../src/index.js';
+import { setMaxListeners } from 'node:events';
+import { resolve } from 'node:path';
+import { digest } from '../../../src/base/id.js';
+import {
+  isS3Address,
+  isUnder,
+  parseS3Address,
+  type S3Address,
+} from '../../../src/base/net/s3-address.js';
+import type { InternalFiles } from '../../../src/files/files.js';
+import type { Checkpoint, Files } from '../../../src/index.js';
 import { LOCAL_OWNER } from '../../../src/task/owner.js';
-import { addressUnder, isUrl } from '../address.js';
-import { failure } from '../failures.js';
-import { HttpClient } from '../http/client.js';
-import { parseTarget } from '../http/target.js';
-import { locate, type Location } from '../location.js';
-import { allowedAddress, allowedObject, openBucket } from '../s3-access.js';
+import {
+  addressUnder,
+  isHubAddress,
+  isInOwnFolder,
+  isUrl,
+  isWebAddress,
+  OWN_FOLDER,
+} from '../address.js';
+import { asFolder, type Backend, type Place } from '../backends/backend.js';
+import { Folder } from '../backends/folder/folder.js';
+import { refused, Root, type RootKind } from '../backends/folder/root.js';
+import { Http } from '../backends/http/http.js';
+import { Put } from '../backends/http/put.js';
+import type { Access } from '../backends/http/session.js';
+import { Tus } from '../backends/http/tus.js';
+import { HuggingFace } from '../backends/hugging-face.js';
+import { Store } from '../backends/store.js';
+import { failure, inOwnStore } from '../failures.js';
 import type { TransferSettings } from '../settings.js';
-import { type Destination, fileStore } from './destination.js';
-import type { Entry } from './entry.js';
-import { Folder } from './folder.js';
-import { listLocal, localSource } from './local-source.js';
-import { listPrefix, objectSource, Prefix } from './prefix.js';
-import { httpSource, type Source } from './source.js';
+import type { Connections } from './connections.js';
+import { findRemote, type Remote } from './remotes.js';
 
-interface Task {
+export interface Task {
   taskId: string;
   owner: string;
   files: Files;
   signal: AbortSignal;
+  attempt?: number;
 }
 
-/** Turns addresses into sources and destinations for one attempt, and keeps their connections. */
+type Headers = Record<string, string>;
+
+/** Turns addresses into back ends for one attempt, if its owner may use them. */
 export class Places {
-  readonly #clients = new Map<string, HttpClient>();
-  readonly #buckets = new Map<string, Promise<S3Bucket>>();
+  readonly settings: TransferSettings;
+  readonly files: InternalFiles;
+  readonly #opened = new Map<string, Promise<unknown>>();
 
-  private constructor(
-    private readonly task: Task,
-    readonly settings: TransferSettings,
-  ) {}
-
-  static async use<T>(
-    task: Task,
-    settings: TransferSettings,
-    work: (places: Places) => Promise<T>,
-  ): Promise<T> {
-    const places = new Places(task, settings);
-    try {
-      return await work(places);
-    } finally {
-      for (const client of places.#clients.values()) client.close();
-      await Promise.allSettled(
-        [...places.#buckets.values()].map(async (bucket) => (await bucket).close()),
-      );
-    }
+  constructor(
+    private readonly connections: Connections,
+    readonly task: Task,
+  ) {
+    this.settings = connections.settings;
+    this.files = task.files as InternalFiles;
+    setMaxListeners(0, task.signal);
   }
 
-  /** With `hub`, the address is one that a Hugging Face listing gave. With `paths`, it may be a local file's. */
+  /** What `NAME:path` stands for. It must never be shown. */
+  expand(address: string): { url: string; remote?: Remote } {
+    const { remote, path } = findRemote(address, this.task.owner, this.settings) ?? {};
+    return remote
+      ? { url: path ? addressUnder(remote.url, path) : remote.url, remote }
+      : { url: address };
+  }
+
+  /** `revision` is the commit at which to read a repository. */
   async source(
     address: string,
-    options: { headers?: Record<string, string>; hub?: boolean; paths?: boolean },
-  ): Promise<Source> {
-    const { owner } = this.task;
-    const location = options.hub
-      ? this.#onHub(address)
-      : locate(address, 'read', { owner, headers: options.headers }, this.settings);
-    const { url, headers, settings } = location;
-    if (options.paths && !isUrl(url)) return localSource(url, settings);
-    if (!isS3Address(url))
-      return httpSource(this.#client(settings, true), parseTarget(url), headers);
-    const { bucket, key } = allowedObject(url, settings);
-    return objectSource(await this.#bucket(bucket, location), key, this.#client(settings, false));
-  }
+    { headers, revision }: { headers?: Headers; revision?: string } = {},
+  ): Promise<Place> {
+    const { url, remote } = this.expand(address);
+    if (!isUrl(url)) return this.local(url);
+    if (isS3Address(url)) return this.#bucket(url, remote);
+    if (!isHubAddress(url))
+      return { backend: new Http(this.#access(remote, headers), url), path: '' };
 
-  /** Every file that is under the address, or the one that it names. */
-  async *list(address: string): AsyncGenerator<Entry & { from: string }> {
-    const location = locate(address, 'read', this.task, this.settings);
-    const { url, settings } = location;
-    if (!isUrl(url)) return yield* listLocal(url, settings);
-    if (isS3Address(url)) {
-      const { bucket, key } = allowedAddress(url, settings);
-      for await (const entry of listPrefix(await this.#bucket(bucket, location), key)) {
-        yield { ...entry, from: entry.from === '' ? address : addressUnder(address, entry.path) };
-      }
-      return;
-    }
-    const target = parseTarget(url);
-    if (target.url.pathname.endsWith('/')) {
-      throw failure(
-        'invalid_url',
-        'A web server cannot list a folder.',
-        'Give a "manifest" or "files" too, or the URL of one file.',
-      );
-    }
-    yield { path: httpSource(this.#client(settings, true), target).name(), from: address };
-  }
-
-  /** A folder, or without an address the file store. */
-  async destination(address: string | undefined): Promise<Destination> {
-    if (address === undefined) return fileStore(this.task.files);
-    const location = locate(address, 'write', this.task, this.settings);
-    const { url, settings } = location;
-    if (!isUrl(url)) return Folder.at(url, this.task.taskId, settings);
-    if (!isS3Address(url)) {
-      throw failure(
-        'invalid_url',
-        'Files can be written only to a path or to S3.',
-        'To send a stored file to a URL, use upload.',
-      );
-    }
-    const { bucket, key } = allowedAddress(url, settings);
-    return new Prefix(await this.#bucket(bucket, location), key, this.task, settings);
-  }
-
-  /** Nothing has been written to a destination that is refused. */
-  async cleanUp(address: string | undefined): Promise<void> {
-    try {
-      await (await this.destination(address)).cleanUp();
-    } catch (error) {
-      if (!(error instanceof ToolError)) throw error;
-    }
-  }
-
-  /** The token is the operator's, so only the owner who is the operator gets its use. */
-  #onHub(url: string): Location {
+    // The token is the operator's, so only the owner who is the operator gets its use.
     const { hfEndpoint, hfToken } = this.settings;
-    const trustedOrigin = new URL(hfEndpoint).origin;
-    const authorized =
-      hfToken && this.task.owner === LOCAL_OWNER && new URL(url).origin === trustedOrigin;
-    return {
+    const token = remote ? remote.token : this.task.owner === LOCAL_OWNER && hfToken;
+    const clientFor = this.connections.web(new URL(hfEndpoint).origin);
+    const all = { ...headers, ...(token && { authorization: `Bearer ${token}` }) };
+    const backend = new HuggingFace(
+      { clientFor, headers: all, signal: this.task.signal },
+      hfEndpoint,
       url,
-      headers: authorized ? { authorization: `Bearer ${hfToken}` } : {},
-      settings: { ...this.settings, trustedOrigin },
+      revision,
+    );
+    return { backend, path: backend.path };
+  }
+
+  /** What a note calls a source, and where that is if it could be a destination too. */
+  async identify(address: string): Promise<{ id: string; location?: string }> {
+    const { url } = this.expand(address);
+    if (isUrl(url) && !isS3Address(url)) return { id: digest('source', address) };
+    const { backend, path } = await this.source(address);
+    const location = backend.locate(path);
+    return { id: digest('source', backend.host ? address : location), location };
+  }
+
+  local(path: string): Promise<Place> {
+    return this.#folder('upload', path);
+  }
+
+  stored(file: string): Place {
+    return { backend: new Store(this.files), path: file };
+  }
+
+  /** A folder to write in or, without an address, the file store. `task` tells a transfer's files from others there. */
+  async destination(
+    address: string | undefined,
+    { task, paths }: { task: string; paths: boolean },
+  ): Promise<Place> {
+    const again = this.task.attempt !== 1;
+    if (address === undefined)
+      return { backend: new Store(this.files, { task, paths, again }), path: '' };
+    const { url, remote } = this.#writable(address);
+    if (isUrl(url) && !isS3Address(url)) {
+      const nextStep = 'To send a stored file to a URL, use upload.';
+      throw failure('invalid_url', 'Files can be written only to a path or to S3.', nextStep);
+    }
+    const { backend, path } = await (isUrl(url)
+      ? this.#bucket(url, remote)
+      : this.#folder('download', url));
+    if (isInOwnFolder(path)) throw refused('download', "That path is in Longhaul's own data.");
+    return { backend, path: asFolder(path) };
+  }
+
+  /** A URL that takes a PUT, or a tus endpoint. */
+  endpoint(
+    address: string,
+    protocol: 'put' | 'tus',
+    headers: Headers | undefined,
+    delivered: Checkpoint<boolean>,
+  ): Place {
+    const { url, remote } = this.#writable(address);
+    const access = this.#access(remote, headers);
+    return {
+      backend: protocol === 'tus' ? new Tus(access, url) : new Put(access, url, delivered),
+      path: '',
     };
   }
 
-  #client(settings: Location['settings'], guarded: boolean): HttpClient {
-    const key = guarded ? `guarded ${settings.trustedOrigin}` : 'S3';
-    if (!this.#clients.has(key))
-      this.#clients.set(
-        key,
-        new HttpClient(settings, guarded ? new AddressGuard(settings.allowHosts) : undefined),
-      );
-    return this.#clients.get(key)!;
+  #writable(address: string): { url: string; remote?: Remote } {
+    const { url, remote } = this.expand(address);
+    if (!remote || remote.write) return { url, remote };
+    const message = `The remote "${remote.name}" is only for reading.`;
+    throw failure('not_writable', message, 'Ask the operator to give it "write": true.');
   }
 
-  #bucket(name: string, { remote = '', settings }: Location): Promise<S3Bucket> {
-    const key = `${remote} ${name}`;
-    if (!this.#buckets.has(key))
-      this.#buckets.set(
-        key,
-        openBucket(name, settings, this.task.signal, { allowAnonymous: true }),
+  #access(remote: Remote | undefined, headers: Headers | undefined): Access {
+    const trusted = remote && isWebAddress(remote.url) ? new URL(remote.url).origin : undefined;
+    const clientFor = this.connections.web(trusted);
+    return { clientFor, headers: { ...headers, ...remote?.headers }, signal: this.task.signal };
+  }
+
+  async #folder(kind: RootKind, address: string): Promise<Place> {
+    const { uploadRoot, downloadRoot, dataDir, store = dataDir } = this.settings;
+    const given = kind === 'upload' ? uploadRoot : downloadRoot;
+    const root = await this.#once(kind, () => Root.open(kind, given, [dataDir, store]));
+    const path = root.pathOf(address);
+    const { taskId, signal } = this.task;
+    const confirm = (): Promise<void> => this.files.confirm();
+    return { backend: new Folder(root, { taskId, folder: asFolder(path), signal, confirm }), path };
+  }
+
+  /** The worker's credentials are not the caller's, so they are used only where the operator allows. */
+  async #bucket(url: string, remote: Remote | undefined): Promise<Place> {
+    const { allowBuckets = [], store: ownStore = '', maxFileSize, dataDir } = this.settings;
+    const address = s3AddressOf(url);
+    const store = isS3Address(ownStore) ? parseS3Address(ownStore) : undefined;
+    if (store && isUnder(address, store)) throw inOwnStore();
+    if (!remote && !allowBuckets.some((prefix) => isUnder(address, parseS3Address(prefix)))) {
+      throw failure(
+        'bucket_not_allowed',
+        `The operator has not allowed transfers with that part of the bucket ${address.bucket}.`,
+        'Use a presigned https URL, or ask the operator to add it to --allow-buckets.',
       );
-    return this.#buckets.get(key)!;
+    }
+    const backend = await this.#once(
+      `${remote?.name} ${address.bucket}`,
+      async (): Promise<Backend> => {
+        const open = await this.connections.bucket(address.bucket, remote);
+        const spool = resolve(dataDir, 'spool', OWN_FOLDER);
+        return open({
+          signal: this.task.signal,
+          confirm: () => this.files.confirm(),
+          store,
+          maxFileSize,
+          spool,
+        });
+      },
+    );
+    return { backend, path: address.key };
+  }
+
+  #once<T>(key: string, open: () => Promise<T>): Promise<T> {
+    if (!this.#opened.has(key)) this.#opened.set(key, open());
+    return this.#opened.get(key) as Promise<T>;
+  }
+}
+
+function s3AddressOf(url: string): S3Address {
+  try {
+    return parseS3Address(url);
+  } catch (error) {
+    const message = `That address will not do: ${(error as RangeError).message}.`;
+    throw failure('invalid_url', message, 'Correct the address.');
   }
 }

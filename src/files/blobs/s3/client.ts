@@ -1,51 +1,237 @@
-import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
-import { proxyFor, type ProxySettings, TunnelAgent } from '../../../base/net/proxy.js';
+import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import aws4 from 'aws4';
+import { ignore } from '../../../base/errors.js';
+import { HttpClient, type Reply, textOf } from '../../../base/net/http-client.js';
+import { proxyFor, type ProxySettings } from '../../../base/net/proxy.js';
+import type { Blocks, Pace } from '../../../base/net/send-blocks.js';
+import { retry } from '../../../base/retry.js';
+import { configuredService, type Keys, type Service, WorkerKeys } from './account.js';
+import { isExpiredToken, isTransient, S3Error } from './protocol.js';
+import { type Element, parseXml } from './xml.js';
+
+const MAX_DOCUMENT = 16 * 1024 * 1024;
+const MAX_BACKOFF = 10_000;
+const MAX_SIGNATURE_LIFETIME = 7 * 86_400_000;
 
 export interface S3Connection extends ProxySettings {
   s3Endpoint?: string;
   region?: string;
-  credentials?: { accessKeyId: string; secretAccessKey: string };
+  /** By default the worker's own, or none if it has none. `null` for none. */
+  keys?: Keys | null;
+  requesterPays?: boolean;
   stallTimeout: number;
 }
 
-/** The SDK has no anonymous mode, but it takes a signer that signs nothing. */
-const UNSIGNED: S3ClientConfig = {
-  credentials: { accessKeyId: '', secretAccessKey: '' },
-  signer: { sign: (request) => Promise.resolve(request) },
-};
-
-/** The region that the environment or the AWS profile names. */
-export function defaultRegion(): Promise<string> {
-  return new S3Client().config.region().catch(() => 'us-east-1');
+/** A request's body. It is read once for its MD5 and again for each try, so it is never buffered. */
+export interface Body {
+  size: number;
+  blocks(): Blocks;
+  /** In base64, if it is known. `null` if the body can be read only once, and so goes without. */
+  md5?: string | null;
+  pace?: Pace;
 }
 
-export function clientFor(
-  bucket: string,
-  connection: S3Connection,
-  { region, anonymous = false }: { region: string; anonymous?: boolean },
-): S3Client {
-  const { s3Endpoint: endpoint, stallTimeout, credentials } = connection;
-  const host = new URL(endpoint ?? `https://${bucket}.s3.${region}.amazonaws.com`);
-  const proxy = host.protocol === 'https:' ? proxyFor(host, connection) : undefined;
-  // A slow reader of a link holds its connection, so a limit on them would starve the rest.
-  const agent = { keepAlive: true, maxSockets: Infinity };
-  return new S3Client({
-    // A copy, since the SDK writes to it.
-    credentials: credentials && { ...credentials },
-    ...(anonymous && UNSIGNED),
-    region,
-    endpoint,
-    forcePathStyle: endpoint !== undefined,
-    // Other services refuse the SDK's newer checksums. Content-MD5 works everywhere.
-    requestChecksumCalculation: 'WHEN_REQUIRED',
-    responseChecksumValidation: 'WHEN_REQUIRED',
-    expectContinueHeader: false,
-    logger: { debug() {}, info() {}, warn() {}, error() {} },
-    requestHandler: {
-      connectionTimeout: stallTimeout,
-      socketTimeout: stallTimeout,
-      httpAgent: agent,
-      httpsAgent: proxy ? new TunnelAgent(proxy, stallTimeout) : agent,
-    },
-  });
+export interface S3Request {
+  method: string;
+  key?: string;
+  query?: Record<string, string | undefined>;
+  headers?: Record<string, string>;
+  body?: Body;
+  signal?: AbortSignal;
+  /** How often at least to try it, if it fails for now. Default once. */
+  tries?: number;
+}
+
+export function bodyOf(bytes: Uint8Array, pace?: Pace): Body {
+  const md5 = createHash('md5').update(bytes).digest('base64');
+  return { size: bytes.length, blocks: () => [bytes], md5, pace };
+}
+
+export function encodeKey(key: string): string {
+  const escaped = encodeURIComponent(key).replaceAll('%2F', '/');
+  return escaped.replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+}
+
+/** Signs and sends requests to one bucket, and keeps what it learns of that. */
+export class S3Client {
+  readonly #http: HttpClient;
+  readonly #workerKeys = new WorkerKeys();
+  readonly #closed = new AbortController();
+  #url!: URL;
+  #clockOffset = 0;
+
+  /** A request that fails for now is repeated for `patience` milliseconds. */
+  private constructor(
+    readonly bucket: string,
+    private readonly connection: S3Connection,
+    private readonly service: Service,
+    private readonly patience: number,
+  ) {
+    const { httpsProxy, noProxy, stallTimeout } = connection;
+    this.#http = new HttpClient({ httpsProxy, noProxy, stallTimeout });
+    setMaxListeners(0, this.#closed.signal);
+    this.#moveTo(service.region);
+    // A proxy that cannot be used is refused now.
+    proxyFor(this.#url, { httpsProxy, noProxy });
+  }
+
+  static async open(bucket: string, connection: S3Connection, patience = 0): Promise<S3Client> {
+    const service = await configuredService();
+    service.region = connection.region ?? service.region;
+    service.endpoint = connection.s3Endpoint ?? service.endpoint;
+    return new S3Client(bucket, connection, service, patience);
+  }
+
+  get host(): string {
+    return this.#url.host;
+  }
+
+  get region(): string {
+    return this.service.region;
+  }
+
+  /** The same for all the buckets of one service. */
+  get endpoint(): string {
+    return this.service.endpoint ?? 'aws';
+  }
+
+  /** Throws an `S3Error` unless the status is 2xx or 304. The caller reads or closes the reply. */
+  send(request: S3Request): Promise<Reply> {
+    return this.repeating(() => this.#send(request), request);
+  }
+
+  /** The reply's document, whose root must have this name. */
+  document(request: S3Request, root: string): Promise<Element> {
+    return this.repeating(async () => {
+      const reply = await this.#send(request);
+      const document = parseXml((await textOf(reply, MAX_DOCUMENT)) ?? '');
+      if (document?.name === root) return document;
+      // A long copy or completion has sent its status before it fails.
+      throw this.error(document?.get('Code') ?? 'MalformedReply', document ? 400 : 502);
+    }, request);
+  }
+
+  /** Runs `work` again after a transient error. */
+  repeating<T>(work: () => Promise<T>, request: Pick<S3Request, 'signal' | 'tries'>): Promise<T> {
+    const { signal = this.#closed.signal, tries = 1 } = request;
+    let deadline: number | undefined;
+    return retry(work, {
+      when: (error, failures) => {
+        deadline ??= performance.now() + this.patience;
+        const mayGoOn = failures < tries || performance.now() < deadline;
+        return mayGoOn && !this.#closed.signal.aborted && isTransient(error);
+      },
+      delay: (failures) => (Math.min(100 * 2 ** failures, MAX_BACKOFF) * (1 + Math.random())) / 2,
+      signal,
+    });
+  }
+
+  /** A link by which anyone can GET the object. */
+  async presign(key: string, lifetime: number, disposition: string): Promise<string> {
+    const seconds = Math.ceil(Math.min(Math.max(lifetime, 1), MAX_SIGNATURE_LIFETIME) / 1000);
+    const query = { 'X-Amz-Expires': `${seconds}`, 'response-content-disposition': disposition };
+    const [path, keys] = [this.#pathOf({ key, query }), await this.#keys()];
+    const request = { service: 's3', region: this.service.region, host: this.host, path };
+    return this.#url.origin + (keys ? aws4.sign({ ...request, signQuery: true }, keys).path : path);
+  }
+
+  error(code: string, status: number, more: Partial<S3Error['by']> = {}): S3Error {
+    const name = /^[a-z][a-z\d. ]{0,63}$/i.test(code) ? code : `status ${status}`;
+    return new S3Error(name, status, {
+      bucket: this.bucket,
+      host: this.host,
+      signed: true,
+      ...more,
+    });
+  }
+
+  close(): void {
+    this.#closed.abort();
+    this.#http.close();
+  }
+
+  async #send(request: S3Request, corrections = 0): Promise<Reply> {
+    const { method, body, signal } = request;
+    const [url, path, { region }] = [this.#url, this.#pathOf(request), this.service];
+    const keys = await this.#keys();
+    const headers = { ...request.headers, ...(body && (await describe(body))) };
+    if (this.connection.requesterPays) headers['x-amz-request-payer'] = 'requester';
+    if (keys) Object.assign(headers, this.#signature(url, method, path, headers, keys, region));
+    const sent = { method, headers, signal, body: body?.blocks(), pace: body?.pace };
+    const reply = await this.#http.send({ url, path }, sent);
+    if (reply.status < 300 || reply.status === 304) return reply;
+
+    const { status } = reply;
+    const document = parseXml((await textOf(reply, MAX_DOCUMENT).catch(ignore)) ?? '');
+    reply.close();
+    const code = document?.get('Code') ?? `status ${status}`;
+    const home = String(reply.headers['x-amz-bucket-region'] ?? document?.get('Region') ?? region);
+    const misdirected = home !== region && status <= 400 && /^[a-z\d-]{1,63}$/i.test(home);
+    // The reply to a HEAD has no document to say that the token has expired.
+    const expired = isExpiredToken(code) || (method === 'HEAD' && status === 400);
+    const skew = code === 'RequestTimeTooSkewed' && Date.parse(reply.headers.date ?? '');
+    if (misdirected) this.#moveTo(home);
+    else if (expired) this.#workerKeys.renew();
+    else if (skew) this.#clockOffset = skew - Date.now();
+    if ((misdirected || expired || skew) && corrections < 2 && body?.md5 !== null)
+      return this.#send(request, corrections + 1);
+    throw this.error(code, status, { signed: !!keys, retryAfter: reply.headers['retry-after'] });
+  }
+
+  #keys(): Promise<Keys | undefined> | Keys | null {
+    const { keys } = this.connection;
+    return keys === undefined ? this.#workerKeys.get() : keys;
+  }
+
+  #signature(
+    { host }: URL,
+    method: string,
+    path: string,
+    given: Record<string, string>,
+    keys: Keys,
+    region: string,
+  ): Record<string, string> {
+    const added: Record<string, string> = {
+      'x-amz-date': new Date(Date.now() + this.#clockOffset)
+        .toISOString()
+        .replace(/[-:]|\.\d+/g, ''),
+      // Content-MD5 guards the body, and every service takes that.
+      'x-amz-content-sha256': 'UNSIGNED-PAYLOAD',
+      ...(keys.sessionToken && { 'x-amz-security-token': keys.sessionToken }),
+    };
+    const headers = { ...added };
+    // Node sends a header's text as Latin-1, and the signer hashes it as UTF-8.
+    for (const [name, value] of Object.entries(given))
+      headers[name] = /[^ -~]/.test(value) ? Buffer.from(value, 'latin1').toString() : value;
+    const signed = aws4.sign({ service: 's3', region, host, method, path, headers }, keys);
+    return { ...added, authorization: signed.headers!.Authorization as string };
+  }
+
+  #pathOf({ key = '', query = {} }: Pick<S3Request, 'key' | 'query'>): string {
+    const pairs = Object.entries(query).flatMap(([name, value]) =>
+      value === undefined ? [] : `${name}=${encodeKey(value).replaceAll('/', '%2F')}`,
+    );
+    return this.#url.pathname + encodeKey(key) + (pairs.length > 0 ? `?${pairs.join('&')}` : '');
+  }
+
+  #moveTo(region: string): void {
+    const { bucket, service } = this;
+    const aws = `${service.label}.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
+    service.region = region;
+    // AWS's certificate covers no bucket whose name has a dot.
+    this.#url =
+      !service.endpoint && /^[a-z\d-]+$/.test(bucket)
+        ? new URL(`https://${bucket}.${aws}/`)
+        : new URL(`${service.endpoint?.replace(/\/$/, '') ?? `https://${aws}`}/${bucket}/`);
+  }
+}
+
+async function describe(body: Body): Promise<Record<string, string>> {
+  if (body.md5 === undefined) {
+    const md5 = createHash('md5');
+    for await (const block of body.blocks()) md5.update(block);
+    body.md5 = md5.digest('base64');
+  }
+  return { 'content-length': `${body.size}`, ...(body.md5 && { 'content-md5': body.md5 }) };
 }

@@ -1,11 +1,14 @@
 import { createHash, type Hash } from 'node:crypto';
 import { ignore } from '../../../base/errors.js';
-import { digest, newId } from '../../../base/id.js';
+import { newId } from '../../../base/id.js';
 import type { ByteRange } from '../../../tool/files.js';
 import type { BlobDraft, DraftOptions } from '../blob-store.js';
 import { gapsIn, prefixOf, type Ranges, unionOf, withRange } from '../ranges.js';
-import type { Multipart, S3Bucket } from './bucket.js';
-import { type Part, PARTS_AT_ONCE, partSizeFor, rangeOfPart } from './protocol.js';
+import type { S3Client } from './client.js';
+import { Multipart, type Part } from './multipart.js';
+import { call, headObject } from './objects.js';
+import { PARTS_AT_ONCE, partSizeFor, rangeOfPart } from './protocol.js';
+import { readObject } from './read.js';
 import { Spool } from './spool.js';
 
 /** An empty object named for each multipart upload, by which a sweep can find that. */
@@ -15,7 +18,7 @@ export const MARKER = '.upload';
 const MAX_HASH_BACKLOG = 1024 ** 3;
 
 export interface DraftLocation {
-  bucket: S3Bucket;
+  client: S3Client;
   prefix: string;
   spool: string;
 }
@@ -38,18 +41,13 @@ export function objectsOf({ upload, tails }: S3State): string[] {
   return [...(upload ? [upload.blob, upload.blob + MARKER] : []), ...tails.map(({ name }) => name)];
 }
 
-/**
- * A draft in S3: a multipart upload that attempts continue in turn. A worker that wakes can still
- * replace a part, but only while the upload is open, and then its ETag differs, which
- * `resume` notices, and so does S3 when the upload is completed.
- */
+/** A draft in S3: a multipart upload, whose parts wait on the local disk until they are whole. */
 export class S3Draft implements BlobDraft {
   written: Ranges = [];
   finished = false;
   readonly #spool: Spool;
-  readonly #parts = new Map<number, Part>();
   readonly #sending = new Map<number, Promise<void>>();
-  #upload: S3State['upload'];
+  #upload: Multipart | undefined;
   #beginning: Promise<Multipart> | undefined;
   #tails: Tail[] = [];
   /** What the writes that have settled wrote. */
@@ -104,7 +102,7 @@ export class S3Draft implements BlobDraft {
 
   async finish(signal?: AbortSignal): Promise<{ blob: string; sha256: string }> {
     const size = prefixOf(this.written);
-    const blob = this.finished ? this.#upload!.blob : await this.#assemble(size, signal);
+    const blob = this.finished ? this.#blob : await this.#assemble(size, signal);
     await this.#hashing;
     this.#throwIfFailed();
     const hash = this.#hash ?? createHash('sha256');
@@ -112,29 +110,30 @@ export class S3Draft implements BlobDraft {
     const unsent = this.#hash && rest.start < size && !this.#parts.has(this.#hashed + 1);
     const blocks = unsent
       ? this.#spool.body(rest).blocks()
-      : await this.location.bucket.get(this.#key(blob), rest, signal);
+      : await readObject(this.location.client, this.#key(blob), rest, signal);
     if (!blocks) throw new Error('An object vanished from S3 as soon as it was made.');
     for await (const block of blocks) hash.update(block as Uint8Array);
     return { blob, sha256: hash.digest('hex') };
   }
 
   async #restore({ upload, sent, etags, tails }: S3State): Promise<boolean> {
-    const { bucket } = this.location;
-    this.#upload = upload;
+    const { client } = this.location;
     if (upload) {
+      this.#upload = new Multipart(client, this.#key(upload.blob), upload.id);
       this.#hash = undefined;
-      const listed = await bucket.listParts(await this.#multipart());
+      const listed = await this.#upload.list();
       if (!listed) return this.#adopt(upload.blob);
-      for (const part of listed.values()) {
-        if (gapsIn(sent, this.#rangeOf(part.number)).length === 0)
-          this.#parts.set(part.number, part);
+      for (const [number, part] of listed) {
+        if (gapsIn(sent, this.#rangeOf(number)).length === 0) this.#parts.set(number, part);
       }
-      if (this.#etags() !== etags) return false;
+      if (this.#upload.fingerprint() !== etags) return false;
     }
     for (const { name, start, end } of tails) {
       const key = this.#key(name);
-      if (!(await bucket.head(key))) return false;
-      this.#spool.defer({ start, end }, () => bucket.get(key, { start: 0, end: end - start }));
+      if (!(await headObject(client, key))) return false;
+      this.#spool.defer({ start, end }, () =>
+        readObject(client, key, { start: 0, end: end - start }),
+      );
     }
     this.#tails = tails;
     this.#settled = this.written = unionOf([...sent, ...tails]);
@@ -142,8 +141,8 @@ export class S3Draft implements BlobDraft {
   }
 
   async #adopt(blob: string): Promise<boolean> {
-    const object = await this.location.bucket.head(this.#key(blob));
-    this.written = [{ start: 0, end: object?.size ?? 0 }];
+    const object = await headObject(this.location.client, this.#key(blob));
+    this.written = [{ start: 0, end: Number(object?.['content-length'] ?? 0) }];
     return (this.finished = object !== undefined);
   }
 
@@ -159,11 +158,7 @@ export class S3Draft implements BlobDraft {
   #send(number: number, range: ByteRange = this.#rangeOf(number)): void {
     const send = async (): Promise<void> => {
       await this.options.confirm();
-      const upload = await this.#multipart();
-      this.#parts.set(
-        number,
-        await this.location.bucket.sendPart(upload, number, this.#spool.body(range)),
-      );
+      await (await this.#multipart()).send(number, this.#spool.body(range));
       this.#spooled.add(number);
       this.#hashing = this.#inBackground(this.#hashing.then(() => this.#hashAndDrop()));
     };
@@ -209,7 +204,8 @@ export class S3Draft implements BlobDraft {
     this.#throwIfFailed();
     this.#tails = this.#tails.filter(({ start }) => !this.#parts.has(this.#spool.partAt(start)));
     const sent = unionOf([...this.#parts.keys()].map((number) => this.#rangeOf(number)));
-    return { partSize, upload: this.#upload, sent, etags: this.#etags(), tails: this.#tails };
+    const upload = this.#upload && { blob: this.#blob, id: this.#upload.id };
+    return { partSize, upload, sent, etags: this.#upload?.fingerprint() ?? '', tails: this.#tails };
   }
 
   /** Takes in the tails before it that are no larger, so that many small syncs leave only a few. */
@@ -219,7 +215,7 @@ export class S3Draft implements BlobDraft {
       const joins = before.end === tail.start && tail.start % this.#spool.partSize !== 0;
       if (joins && before.end - before.start <= end - tail.start) tail.start = before.start;
     }
-    await this.location.bucket.put(this.#key(tail.name), this.#spool.body(tail));
+    await this.#put(tail.name, tail);
     this.#tails = [
       ...this.#tails.filter((other) => other.start < tail.start || other.start >= end),
       tail,
@@ -227,12 +223,11 @@ export class S3Draft implements BlobDraft {
   }
 
   async #assemble(size: number, signal?: AbortSignal): Promise<string> {
-    const { bucket } = this.location;
     await Promise.all(this.#sending.values());
     this.#throwIfFailed();
     if (!this.#upload && size <= this.#spool.partSize) {
       const blob = newId();
-      await bucket.put(this.#key(blob), this.#spool.body({ start: 0, end: size }), signal);
+      await this.#put(blob, { start: 0, end: size }, signal);
       return blob;
     }
     const last = this.#spool.partAt(size - 1);
@@ -242,29 +237,36 @@ export class S3Draft implements BlobDraft {
     const upload = await this.#multipart();
     await this.options.confirm();
     try {
-      await bucket.complete(upload, this.#parts.values(), signal);
+      await upload.complete({}, signal);
     } catch (error) {
       // The reply may have been lost, or an earlier attempt's request may have got there first.
-      if ((await bucket.head(upload.key, signal))?.size !== size) throw error;
+      const object = await headObject(this.location.client, upload.key, signal);
+      if (Number(object?.['content-length']) !== size) throw error;
       await this.#hashing;
       [this.#hash, this.finished] = [undefined, true];
     }
-    return this.#upload!.blob;
+    return this.#blob;
   }
 
-  #multipart(): Promise<Multipart> {
-    if (this.#upload)
-      return Promise.resolve({ key: this.#key(this.#upload.blob), id: this.#upload.id });
+  async #multipart(): Promise<Multipart> {
     const begin = async (blob: string): Promise<Multipart> => {
-      await this.location.bucket.put(
-        this.#key(blob + MARKER),
-        this.#spool.body({ start: 0, end: 0 }),
-      );
-      const upload = await this.location.bucket.beginMultipart(this.#key(blob));
-      this.#upload = { blob, id: upload.id };
-      return upload;
+      await this.#put(blob + MARKER, { start: 0, end: 0 });
+      return (this.#upload = await Multipart.begin(this.location.client, this.#key(blob)));
     };
-    return (this.#beginning ??= begin(newId()));
+    return this.#upload ?? (this.#beginning ??= begin(newId()));
+  }
+
+  async #put(name: string, range: ByteRange, signal?: AbortSignal): Promise<void> {
+    const body = this.#spool.body(range);
+    await call(this.location.client, { method: 'PUT', key: this.#key(name), body, signal });
+  }
+
+  get #parts(): Map<number, Part> {
+    return this.#upload?.parts ?? new Map();
+  }
+
+  get #blob(): string {
+    return this.#upload!.key.slice(this.location.prefix.length);
   }
 
   /** For work in the background: its failure is thrown by the next call. */
@@ -274,11 +276,6 @@ export class S3Draft implements BlobDraft {
 
   #throwIfFailed(): void {
     if (this.#failure) throw this.#failure.error;
-  }
-
-  #etags(): string {
-    const parts = [...this.#parts.values()].toSorted((a, b) => a.number - b.number);
-    return digest(...parts.map(({ number, etag }) => `${number} ${etag.replaceAll('"', '')}`));
   }
 
   #rangeOf(number: number): ByteRange {

@@ -5,7 +5,7 @@ import { newId } from '../../../base/id.js';
 import type { ByteRange } from '../../../tool/files.js';
 import { checkHeadroom } from '../disk/space.js';
 import { blocksOf, withFile, writeBehind, writeFully } from '../local-file.js';
-import type { Body } from './bodies.js';
+import type { Body } from './client.js';
 
 /** Holds parts on the local disk, one file each, until they are whole and have been sent. */
 export class Spool {

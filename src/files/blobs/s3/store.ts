@@ -3,13 +3,16 @@ import type { Readable } from 'node:stream';
 import { messageOf, SetupError } from '../../../base/errors.js';
 import { isId } from '../../../base/id.js';
 import { attachment } from '../../../base/net/attachment.js';
+import { retry } from '../../../base/retry.js';
 import type { ByteRange } from '../../../tool/files.js';
 import type { BlobAddress, BlobDraft, BlobStore, DraftOptions } from '../blob-store.js';
 import { DiskStore } from '../disk/store.js';
-import { S3Bucket } from './bucket.js';
-import type { S3Connection } from './client.js';
+import { S3Client, type S3Connection } from './client.js';
 import { type DraftLocation, MARKER, objectsOf, S3Draft, type S3State } from './draft.js';
+import { Multipart } from './multipart.js';
+import { deleteObject, listObjects } from './objects.js';
 import { isTransient, statusOf } from './protocol.js';
+import { readObject } from './read.js';
 
 export interface S3StoreOptions {
   bucket: string;
@@ -22,38 +25,50 @@ export interface S3StoreOptions {
 
 /** A tool that is not resumable has no second attempt, so the store outwaits a busy S3 itself. */
 const RETRY_TIMEOUT = 60_000;
+const CHECKS = 10;
 
 /** Keeps each file's objects under `<prefix><file id>/`. */
 export class S3Store implements BlobStore {
   private constructor(
-    private readonly bucket: S3Bucket,
+    private readonly client: S3Client,
     private readonly spool: DiskStore,
     private readonly options: Pick<S3StoreOptions, 'prefix' | 'spool'>,
   ) {}
 
   static async open(options: S3StoreOptions): Promise<S3Store> {
-    const spool = await DiskStore.open(options.spool, '--data-dir');
-    const bucket = await S3Bucket.open(options.bucket, options.connection, RETRY_TIMEOUT);
+    const { bucket, connection, prefix } = options;
+    const trial = await S3Client.open(bucket, connection);
     try {
-      await bucket.check(options.prefix);
+      // Soon, and at once if nothing answers.
+      await retry(() => listObjects(trial, `${prefix}-`).next(), {
+        when: (error, failures) => !!statusOf(error) && isTransient(error) && failures < CHECKS,
+        delay: 500,
+      });
     } catch (cause) {
-      bucket.close();
-      const why = statusOf(cause) ? (cause as Error).name : messageOf(cause);
+      const why = statusOf(cause)
+        ? (cause as Error).name
+        : messageOf((cause as Error).cause ?? cause);
       const fix = isTransient(cause)
         ? 'that the service is up, and --s3-endpoint'
         : '--store, AWS_REGION and the AWS credentials';
-      const reason = `The bucket ${options.bucket} cannot be used (${why}).`;
-      throw new SetupError(reason, `Check ${fix}.`, { cause });
+      throw new SetupError(`The bucket ${bucket} cannot be used (${why}).`, `Check ${fix}.`, {
+        cause,
+      });
+    } finally {
+      trial.close();
     }
-    return new S3Store(bucket, spool, options);
+    const { region } = trial;
+    return S3Store.on(
+      await S3Client.open(bucket, { ...connection, region }, RETRY_TIMEOUT),
+      options,
+    );
   }
 
-  /** Over a bucket that is open already. */
   static async on(
-    bucket: S3Bucket,
+    client: S3Client,
     options: Pick<S3StoreOptions, 'prefix' | 'spool'>,
   ): Promise<S3Store> {
-    return new S3Store(bucket, await DiskStore.open(options.spool, '--data-dir'), options);
+    return new S3Store(client, await DiskStore.open(options.spool, '--data-dir'), options);
   }
 
   async begin(file: string, options: DraftOptions): Promise<BlobDraft> {
@@ -73,11 +88,11 @@ export class S3Store implements BlobStore {
   }
 
   read({ file, blob }: BlobAddress, range: ByteRange): Promise<Readable | undefined> {
-    return this.bucket.get(this.#location(file).prefix + blob, range);
+    return readObject(this.client, this.#location(file).prefix + blob, range);
   }
 
   directLink({ file, blob }: BlobAddress, name: string, lifetime: number): Promise<string> {
-    return this.bucket.presign(this.#location(file).prefix + blob, lifetime, attachment(name));
+    return this.client.presign(this.#location(file).prefix + blob, lifetime, attachment(name));
   }
 
   async remove(file: string, keep?: string): Promise<void> {
@@ -86,9 +101,11 @@ export class S3Store implements BlobStore {
   }
 
   async *olderThan(time: number): AsyncIterable<string> {
-    for await (const { key, modifiedAt } of this.bucket.list(this.options.prefix)) {
-      const [file] = key.slice(this.options.prefix.length).split('/');
-      if (isId(file) && modifiedAt < time) yield file;
+    for await (const { objects } of listObjects(this.client, this.options.prefix)) {
+      for (const { key, modifiedAt } of objects) {
+        const [file] = key.slice(this.options.prefix.length).split('/');
+        if (isId(file) && modifiedAt < time) yield file;
+      }
     }
   }
 
@@ -101,29 +118,29 @@ export class S3Store implements BlobStore {
   }
 
   close(): void {
-    this.bucket.close();
+    this.client.close();
   }
 
   async #clear(file: string, keep: string[], options?: DraftOptions): Promise<void> {
     const { prefix } = this.#location(file);
     const stale: string[] = [];
-    for await (const { key } of this.bucket.list(prefix)) {
-      if (!keep.includes(key.slice(prefix.length))) stale.push(key);
+    for await (const { objects } of listObjects(this.client, prefix)) {
+      for (const { key } of objects) if (!keep.includes(key.slice(prefix.length))) stale.push(key);
     }
     // After the listing, so that a writer which has been replaced cannot remove its successor's.
     if (stale.length > 0) await options?.confirm();
     for (const key of stale) {
       const uploads = key.endsWith(MARKER)
-        ? await this.bucket.multipartsTo(key.slice(0, -MARKER.length))
+        ? await Multipart.allTo(this.client, key.slice(0, -MARKER.length))
         : [];
-      for (const upload of uploads) await this.bucket.abort(upload);
-      await this.bucket.delete(key);
+      for (const upload of uploads) await upload.abort();
+      await deleteObject(this.client, key);
     }
   }
 
   #location(file: string): DraftLocation {
     if (!isId(file)) throw new RangeError('That is not the id of a file.');
     const { prefix, spool } = this.options;
-    return { bucket: this.bucket, prefix: `${prefix}${file}/`, spool: join(spool, file) };
+    return { client: this.client, prefix: `${prefix}${file}/`, spool: join(spool, file) };
   }
 }

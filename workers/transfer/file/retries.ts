@@ -1,0 +1,151 @@
+import { z } from 'zod';
+import { RetryLater, type ToolContext, ToolError } from '../../../src/index.js';
+import { classified, failure, TransientError } from '../failures.js';
+
+const MAX_WAIT = 15 * 60_000;
+const MAX_BACKOFF = 60_000;
+/** A host that has never answered is more likely wrong than down. */
+const RETRIES_WITHOUT_CONTACT = 2;
+/** How long others wait for the one file that finds out whether a host is back. */
+const PROBE_TIME = 1000;
+const MAX_HOSTS = 1000;
+
+/** How one file's tries have gone. */
+export const TRIES = z.object({
+  /** Failures since it last got further. */
+  inARow: z.number(),
+  furthest: z.number(),
+  restarts: z.number().default(0),
+});
+export type Tries = z.infer<typeof TRIES>;
+
+export function firstTry(): Tries {
+  return { inARow: 0, furthest: 0, restarts: 0 };
+}
+
+/** Progress counts from the last time that the file had to start again from zero. */
+export function advance(tries: Tries, bytes: number, restarts = 0): void {
+  if (bytes > tries.furthest || restarts > tries.restarts)
+    Object.assign(tries, { inARow: 0, furthest: bytes, restarts });
+}
+
+/** The error as one that may pass. Any other is thrown. */
+export function asTransient(
+  thrown: unknown,
+  ctx: Pick<ToolContext, 'signal' | 'log' | 'taskId'>,
+): TransientError {
+  ctx.signal.throwIfAborted();
+  const error = classified(thrown);
+  if (error instanceof TransientError) return error;
+  if (error instanceof ToolError || (error as Error | undefined)?.name === 'AbortError')
+    throw error;
+  ctx.log.error({ err: error }, 'A transfer failed on this side');
+  const message = `The worker or its file store failed; its log has the cause under task ${ctx.taskId}.`;
+  return new TransientError('store_error', message);
+}
+
+/** Counts a failure, and returns how long to wait. After too many in a row, it throws a tool error. */
+export function waitAfter(
+  error: TransientError,
+  tries: Tries,
+  retries: number,
+  contacted: boolean,
+): number {
+  const unheardOf =
+    !contacted && tries.furthest === 0 && /^(unknown_host|unreachable)$/.test(error.kind);
+  if (tries.inARow >= Math.min(retries, unheardOf ? RETRIES_WITHOUT_CONTACT : Infinity))
+    throw givenUp(error, tries.inARow + 1);
+  const wait = error.retryAfter || backoff(tries.inARow);
+  tries.inARow++;
+  return Math.min(wait, MAX_WAIT);
+}
+
+function backoff(failures: number): number {
+  return Math.ceil(Math.min(1000 * 2 ** failures, MAX_BACKOFF) * (1 + Math.random() / 4));
+}
+
+function givenUp({ kind, message }: TransientError, tries: number): ToolError {
+  const count = tries > 1 ? ` Gave up after ${tries} tries.` : '';
+  return failure(kind, message + count, 'Check the address, or try again later.');
+}
+
+/**
+ * Runs one attempt at a transfer, which calls `advanced` as it gets further. After a transient error
+ * it throws `RetryLater`, so the task waits without a slot.
+ */
+export async function retried<T>(
+  ctx: ToolContext,
+  key: string,
+  retries: number,
+  attempt: (advanced: (bytes: number, restarts?: number) => void) => Promise<T>,
+): Promise<T> {
+  const saved = ctx.checkpoint(`setbacks ${key}`, TRIES);
+  const tries = { ...(saved.value ?? firstTry()) };
+  try {
+    return await attempt((bytes, restarts) => advance(tries, bytes, restarts));
+  } catch (thrown) {
+    const error = asTransient(thrown, ctx);
+    const wait = waitAfter(error, tries, retries, false);
+    await saved.save(tries);
+    throw new RetryLater(wait, error.message, { kind: error.kind });
+  }
+}
+
+interface Trouble {
+  /** The files that have failed since any succeeded. */
+  failures: number;
+  /** How often the host has been left alone. */
+  pauses: number;
+  pausedAt: number;
+  until: number;
+  error: TransientError;
+}
+
+/**
+ * What one worker knows of the hosts of one copy. A host that says 429, or fails several files in a
+ * row, is left alone. One file then finds out whether it is back, and the others spend no tries.
+ */
+export class Hosts {
+  readonly #troubles = new Map<string, Trouble>();
+  readonly #answered = new Set<string | undefined>();
+
+  constructor(private readonly retries: number) {}
+
+  /** How long a file is to wait for this host, and why. It throws once the host has been given up on. */
+  waitFor(host: string, now: number): { wait: number; error: TransientError } | undefined {
+    const trouble = this.#troubles.get(host);
+    if (!trouble?.pauses) return undefined;
+    const { until, pauses, error } = trouble;
+    if (now >= until) return void (trouble.until = now + PROBE_TIME);
+    if (pauses > this.retries) throw givenUp(error, pauses);
+    return { wait: Math.ceil(until - now), error };
+  }
+
+  /** `startedAt` is when the file was asked for. What was under way before a pause says nothing new. */
+  answered(host: string, startedAt: number): void {
+    if (this.#answered.size < MAX_HOSTS) this.#answered.add(host);
+    if (startedAt >= (this.#troubles.get(host)?.pausedAt ?? Infinity)) this.#troubles.delete(host);
+  }
+
+  hasAnswered(host: string | undefined): boolean {
+    return this.#answered.has(host);
+  }
+
+  failed(host: string, error: TransientError, startedAt: number, now: number): void {
+    const trouble = this.#troubles.get(host) ?? {
+      failures: 0,
+      pauses: 0,
+      pausedAt: 0,
+      until: 0,
+      error,
+    };
+    this.#troubles.set(host, trouble);
+    const limited = error.kind === 'rate_limited';
+    if (startedAt < trouble.pausedAt || (++trouble.failures < 3 && !limited)) return;
+    // A wait that one file is asked for may be that file's alone, so the first pauses are short.
+    const asked = Math.min(error.retryAfter || Infinity, MAX_WAIT);
+    const believed = trouble.pauses >= (limited ? 1 : 3) && error.retryAfter;
+    const wait = believed ? asked : Math.min(asked, backoff(trouble.pauses));
+    Object.assign(trouble, { pauses: trouble.pauses + 1, pausedAt: now, until: now + wait, error });
+  }
+}

@@ -1,0 +1,120 @@
+import { digest } from '../../../src/base/id.js';
+import type { InternalFiles } from '../../../src/files/files.js';
+import { type CleanupContext, ToolError } from '../../../src/index.js';
+import type { Backend, Place, StartOver } from '../backends/backend.js';
+import { type SavedFile, Store } from '../backends/store.js';
+import { classified, failure } from '../failures.js';
+import { type FileState, type Job, PARTIAL, type PartialCopy } from './job.js';
+
+/** A file up to this size is fetched whole into memory, and needs no checkpoint. */
+export const SMALL = 2 * 1024 * 1024;
+
+/** Removes an unfinished copy or, with `keep`, leaves it for the same call to go on from. */
+export async function settlePartial(
+  partial: PartialCopy,
+  backend: Backend,
+  files: InternalFiles,
+  keep: boolean,
+): Promise<void> {
+  const kept = keep && partial.joinable && partial.bytes > 0;
+  const draft = backend instanceof Store ? (partial.saved as SavedFile).file : undefined;
+  if (kept) await files.leave(partial.key, partial, draft);
+  else await backend.discard?.(partial.path, partial.saved);
+}
+
+/** For a task's cleanup. What a cancel has stopped is removed, and what a timeout or a fault has is kept. */
+export async function cleanUp(
+  destination: Promise<Place>,
+  statesFor: (to: Place) => FileState[],
+  ctx: CleanupContext,
+): Promise<void> {
+  try {
+    const to = await destination;
+    const { backend } = to;
+    for (const { partial } of statesFor(to))
+      if (partial)
+        await settlePartial(
+          partial,
+          backend,
+          ctx.files as InternalFiles,
+          ctx.outcome !== 'cancelled',
+        );
+    await backend.tidy?.(ctx.outcome !== 'cancelled');
+  } catch (error) {
+    // Nothing has been written to a destination that is refused.
+    if (!(classified(error) instanceof ToolError)) throw error;
+  }
+}
+
+/** One file's state, as one attempt changes it. */
+export class State {
+  value: FileState;
+  #looked = false;
+
+  constructor(private readonly job: Job) {
+    this.value = job.state.value ?? {};
+  }
+
+  /** The same for the same call. */
+  get key(): string {
+    const { source, to, path = '' } = this.job;
+    return digest(source.id, to.backend.locate(to.path + path), ...(source.checksums ?? []));
+  }
+
+  get restarts(): number {
+    const { changes = 0, noRanges, raw } = this.value;
+    return changes + Number(!!noRanges) + Number(!!raw);
+  }
+
+  save(change: FileState): Promise<void> {
+    this.value = { ...this.value, ...change };
+    return this.job.state.save(this.value);
+  }
+
+  /** Takes over what an earlier call has left of a file of this size. Returns whether there was any. */
+  async inherit(size: number): Promise<boolean> {
+    if (this.#looked || this.value.partial || this.job.dryRun || size <= SMALL) return false;
+    this.#looked = true;
+    const { data: partial } = PARTIAL.safeParse(await this.job.files.take(this.key));
+    if (partial) await this.save({ partial });
+    return partial !== undefined;
+  }
+
+  /** For a partial copy that has become the file. */
+  async forget(): Promise<void> {
+    if (this.value.partial) await this.save({ partial: undefined });
+  }
+
+  async discard(): Promise<void> {
+    const { partial } = this.value;
+    if (!partial) return;
+    // A worker that has been replaced must not remove its successor's work.
+    await this.job.confirm();
+    await this.job.to.backend.discard?.(partial.path, partial.saved);
+    await this.forget();
+  }
+
+  async startOver(why: StartOver['why']): Promise<void> {
+    const { changes = 0, noRanges } = this.value;
+    await this.discard();
+    if (why === 'changed' && changes >= this.job.maxChanges) {
+      const message = `The source ${changes > 0 ? `changed ${changes + 1} times` : 'changed'} during the transfer.`;
+      throw failure(
+        'source_changed',
+        message,
+        'Try again once nothing is writing to it, or name one fixed version.',
+      );
+    }
+    if (why === 'bad_ranges' && noRanges)
+      throw failure(
+        'bad_reply',
+        'The origin sent a part of the file when asked for all of it.',
+        'Use another source.',
+      );
+    await this.save(
+      { changed: { changes: changes + 1 }, bad_ranges: { noRanges: true }, decoded: { raw: true } }[
+        why
+      ],
+    );
+  }
+}

@@ -1,0 +1,357 @@
+import { ignore } from '../../../src/base/errors.js';
+import { bytesIn } from '../../../src/files/blobs/ranges.js';
+import type { ByteRange } from '../../../src/index.js';
+import {
+  type Content,
+  type Entry,
+  type Note,
+  type Place,
+  type ReadOptions,
+  StartOver,
+  type WriteOptions,
+  type Writer,
+} from '../backends/backend.js';
+import { algorithmsFor, type Checksum, checksumsOf, verify } from '../checksum.js';
+import { failure, kindOf } from '../failures.js';
+import { countBytes, received } from './bandwidth.js';
+import { Checkpointer } from './checkpointer.js';
+import { fetchRanges } from './fetch.js';
+import type { Job, PartialCopy } from './job.js';
+import { SMALL, type State } from './state.js';
+
+/** What was fetched is what the destination has already. */
+export class Unneeded extends Error {}
+
+/** Where a file goes, and in place of what. */
+export interface Goal {
+  to: Place;
+  replaces?: Entry;
+  isNeeded(found: Checksum[]): Promise<boolean>;
+}
+
+export async function checksumsAt(
+  { backend, path }: Place,
+  entry: Entry,
+  algorithms: string[],
+  signal?: AbortSignal,
+): Promise<Checksum[]> {
+  if (entry.stored && algorithms.length === 1) return entry.checksums!;
+  async function* chunks(): AsyncGenerator<Buffer> {
+    for (let at = 0; at < entry.size!;) {
+      const range = { start: at, end: entry.size! };
+      const content = await backend.read(path, { range, known: entry.version ? entry : undefined });
+      try {
+        for await (const chunk of content.chunks) yield (signal?.throwIfAborted(), chunk);
+      } finally {
+        content.close();
+      }
+      at = content.end;
+    }
+  }
+  return checksumsOf(chunks(), algorithms, entry.size);
+}
+
+/** The copy, and what the source said of itself. */
+interface Copied {
+  file: Entry;
+  source: Entry;
+}
+
+/** Moves one file's bytes, checks them and publishes them. */
+export class Transfer {
+  constructor(
+    private readonly job: Job,
+    private readonly state: State,
+  ) {}
+
+  /** The first request for the file. */
+  async open(unless?: string): Promise<Content> {
+    const { source, path, refusePages } = this.job;
+    const { noRanges, raw } = this.state.value;
+    const checked = !!source.checksums?.length || source.size !== undefined;
+    const content = await this.#read({
+      range:
+        noRanges || (source.size ?? Infinity) <= SMALL ? undefined : { start: 0, end: Infinity },
+      refusePages: checked ? undefined : refusePages,
+      savedAs: path,
+      unless,
+      raw,
+      checked,
+    });
+    this.#report(0, content.entry.size);
+    return content;
+  }
+
+  /** `first` is the open file, if deciding took that. It is not thrown away: some links work only once. */
+  async run(goal: Goal, first?: Content): Promise<Copied> {
+    let content = first;
+    try {
+      const copied = (await this.#resume(goal)) ?? (await this.#onServer(goal));
+      if (copied) return copied;
+      content ??= await this.open();
+      const source = this.#expected(content.entry);
+      if (source.size !== undefined) this.#checkSize(source.size);
+      const small =
+        goal.to.backend.put && (source.size ?? 0) <= SMALL && (await this.#buffer(content));
+      if (small) return { file: await this.#put(goal, source, small), source };
+      if (await this.state.inherit(source.size ?? Infinity))
+        return (content.close(), await this.run(goal));
+
+      const vouched = source.version !== undefined || source.checksums!.length > 0;
+      const joinable = vouched && content.ranges !== 'no' && !this.state.value.noRanges;
+      const partial = {
+        key: this.state.key,
+        path: goal.to.path,
+        source,
+        joinable,
+        saved: undefined,
+        bytes: 0,
+      };
+      return (await this.#write(goal, partial, content))!;
+    } catch (error) {
+      if (!/^(checksum|size)_mismatch$/.test(kindOf(error) ?? '')) throw error;
+      if (content?.entry.hints?.decoded) throw new StartOver('decoded');
+      // The cause may be a bad join rather than a wrong checksum.
+      throw this.state.value.partial?.doubtful ? new StartOver('bad_ranges') : error;
+    } finally {
+      content?.close();
+    }
+  }
+
+  async #resume(goal: Goal): Promise<Copied | undefined> {
+    const { partial } = this.state.value;
+    const usable = partial && (partial.joinable || partial.bytes === partial.source.size);
+    const copied = usable ? await this.#write(goal, structuredClone(partial)) : undefined;
+    if (!copied) await this.state.discard();
+    return copied;
+  }
+
+  /** No bytes pass through the worker, so none can be hashed. */
+  async #onServer(goal: Goal): Promise<Copied | undefined> {
+    const { from, source: listed, single } = this.job;
+    const { backend, path } = goal.to;
+    if (single || listed.checksums?.length || !backend.copiesFrom?.(from.backend)) return undefined;
+    const source = await from.backend.stat(from.path);
+    if (!source?.stamp) return undefined;
+    this.#checkSize(source.size!);
+    const partial = { key: '', path, source, joinable: false, bytes: 0 };
+    const save = (saved: unknown): Promise<void> =>
+      this.state.save({ partial: { ...partial, saved } });
+    const options = this.#options(goal, source, () => Promise.resolve([]));
+    const file = await backend.copy!({ ...from, save }, path, options);
+    if (!file) return void (await this.state.discard());
+    return { file: await this.#published(file, source, []), source };
+  }
+
+  /** The whole content, if it is small and comes without a fault. Otherwise it can be read again from its start. */
+  async #buffer(content: Content): Promise<Buffer | undefined> {
+    const rest = content.chunks[Symbol.asyncIterator]();
+    const head: Buffer[] = [];
+    let size = 0;
+    let next: Promise<IteratorResult<Buffer>> | undefined;
+    while (size <= SMALL) {
+      const read = await (next = rest.next()).catch(ignore);
+      if (read?.done && size === (content.entry.size ?? size))
+        return head.length === 1 ? head[0] : Buffer.concat(head);
+      if (!read || read.done) break;
+      head.push(Buffer.from(read.value));
+      this.#report((size += read.value.length), content.entry.size);
+      next = undefined;
+    }
+    if (size === 0) await next;
+    content.chunks = (async function* () {
+      yield* head;
+      await next;
+      yield* { [Symbol.asyncIterator]: () => rest };
+    })();
+    return undefined;
+  }
+
+  async #put(goal: Goal, source: Entry, bytes: Buffer): Promise<Entry> {
+    const { backend, path } = goal.to;
+    const found = await checksumsOf([bytes], algorithmsFor(source.checksums), bytes.length);
+    await this.#check(goal, source, bytes.length, found);
+    const options = this.#options(goal, source, () => Promise.resolve(found), found);
+    const file = await backend.put!(path, bytes, options);
+    if (backend.host) countBytes('upload', bytes.length);
+    return this.#published(file, source, found);
+  }
+
+  /** Without `first`, it goes on from the partial copy. `undefined` if that is lost. */
+  async #write(goal: Goal, partial: PartialCopy, first?: Content): Promise<Copied | undefined> {
+    const { from, signal } = this.job;
+    const { backend, path } = goal.to;
+    const { source } = partial;
+    const algorithms = algorithmsFor(source.checksums);
+    // A source that is at hand is hashed by itself, so that its parts can be sent in any order.
+    const apart = !from.backend.host && !!backend.host;
+    const stop = new AbortController();
+    let hashing: Promise<Checksum[]> | undefined;
+    let found: Checksum[] = [];
+    const options = this.#options(goal, source, async (file) => {
+      found = (await hashing) ?? file.checksums!;
+      await this.#check(goal, source, file.size!, found);
+      return found;
+    });
+    const writer = await backend.begin!(
+      path,
+      { ...options, algorithms: apart ? [] : algorithms },
+      partial.saved,
+    );
+    if (!writer) return undefined;
+    try {
+      hashing = apart
+        ? checksumsAt(from, source, algorithms, AbortSignal.any([signal, stop.signal]))
+        : undefined;
+      hashing?.catch(ignore);
+      await this.#fetch(writer, partial, first);
+      const file = await writer.commit();
+      return { file: await this.#published(file, source, found), source };
+    } finally {
+      stop.abort();
+      await writer.close?.();
+    }
+  }
+
+  async #fetch(writer: Writer, partial: PartialCopy, first?: Content): Promise<void> {
+    const { from, to, signal } = this.job;
+    const { source, joinable } = partial;
+    const save = async (): Promise<void> => {
+      const bytes = bytesIn(writer.written);
+      const saved = await writer.save();
+      if (saved !== undefined) await this.state.save({ partial: { ...partial, saved, bytes } });
+    };
+    // With a checksum to vouch for the joins, a version that a CDN varies or gets wrong does no harm.
+    const lax = !!from.backend.host && source.checksums!.length > 0;
+    let [done, joined] = [bytesIn(writer.written), !first];
+    const read = async (range: ByteRange, stop?: AbortSignal): Promise<Content> => {
+      joined = true;
+      const content = await this.#read({
+        range,
+        known: lax ? { ...source, version: undefined } : source,
+        signal: stop,
+      });
+      partial.doubtful ||= !source.version || content.entry.version !== source.version;
+      return content;
+    };
+    // Mirrors behind one name can each have their own version, which looks like a change.
+    const several =
+      first?.ranges !== 'maybe' &&
+      !this.state.value.changes &&
+      (from.backend.host ?? to.backend.host);
+    const connections = several ? this.job.connections : 1;
+    const checkpointer = new Checkpointer(save, connections);
+    const onBytes = (bytes: number): Promise<void> | undefined => {
+      this.#report((done += bytes), source.size);
+      if (to.backend.host) countBytes('upload', bytes);
+      return checkpointer.add(bytes);
+    };
+
+    if (first) await save();
+    this.#report(done, source.size);
+    try {
+      await fetchRanges(
+        { read, writer, file: source, joinable, connections, first, received: onBytes },
+        signal,
+      );
+    } finally {
+      await checkpointer.settle();
+      // A writer that has failed keeps what it saved before.
+      await save().catch(ignore);
+    }
+    if (!joined || lax || !from.backend.host) return;
+    // A file may be rewritten in place while replies with its old version are open. Every byte was
+    // checked as it came, so a source that has gone since is no reason to fail.
+    await read({ start: 0, end: 1 }).then(
+      (content) => content.close(),
+      (error: unknown) =>
+        error instanceof StartOver && error.why === 'changed' && Promise.reject(error),
+    );
+  }
+
+  /** `check` gives the file's checksums, or throws if it is not to be published. */
+  #options(
+    { to, replaces }: Goal,
+    source: Entry,
+    check: (file: Entry) => Promise<Checksum[]>,
+    checksums = source.checksums,
+  ): WriteOptions {
+    const { notes, pace } = this.job;
+    const approve = async (file: Entry): Promise<void> => {
+      const found = await check(file);
+      // The note comes first, so that no crash makes Longhaul's own copy look foreign.
+      if (file.stamp && !to.backend.keepsNotes)
+        await notes.add(file, this.#note(source, found, replaces));
+      await this.job.confirm();
+    };
+    return {
+      source,
+      replaces,
+      approve,
+      pace,
+      algorithms: [],
+      note: this.#note(source, checksums ?? [], replaces),
+    };
+  }
+
+  async #published(file: Entry, source: Entry, checksums: Checksum[]): Promise<Entry> {
+    if (this.job.to.backend.keepsNotes)
+      await this.job.notes.add(file, this.#note(source, checksums));
+    await this.state.forget();
+    return { ...file, checksums };
+  }
+
+  #note({ version }: Entry, checksums: Checksum[], replaces?: Entry): Note {
+    const { task, source } = this.job;
+    // S3 takes 2 KB of metadata.
+    return {
+      task,
+      source: source.id,
+      version: version && version.length <= 256 ? version : undefined,
+      checksums,
+      replaces: replaces?.stamp,
+    };
+  }
+
+  async #check(goal: Goal, source: Entry, size: number, found: Checksum[]): Promise<void> {
+    this.#checkSize(size);
+    verify(source.checksums ?? [], found);
+    if (!(await goal.isNeeded(found))) throw new Unneeded();
+    if (!source.mayBeCut || !goal.replaces) return;
+    const message =
+      'The origin gave no length, and a second request did not confirm that the file is whole, so it replaced nothing.';
+    throw failure('unconfirmed', message, 'Pass its checksum, or choose another path.');
+  }
+
+  /** A size that was listed with a version is only what the file had then. */
+  #checkSize(size: number): void {
+    const { size: listed = size, version } = this.job.source;
+    if (size === listed || version !== undefined) return;
+    const message = `The file has ${size} bytes, and was listed with ${listed}. It was not kept.`;
+    throw failure(
+      'size_mismatch',
+      message,
+      'If the source has changed since it was listed, copy it again.',
+    );
+  }
+
+  /** Adds to the source's own entry what the caller has said of it. */
+  #expected(entry: Entry): Entry {
+    const { source, contentType } = this.job;
+    entry.checksums = [...new Set([...(source.checksums ?? []), ...(entry.checksums ?? [])])];
+    if (contentType)
+      entry.attributes = { ...entry.attributes, headers: { 'content-type': contentType } };
+    return entry;
+  }
+
+  async #read(options: ReadOptions): Promise<Content> {
+    const { from, pace } = this.job;
+    const content = await from.backend.read(from.path, options);
+    if (from.backend.host) content.chunks = received(content.chunks, pace);
+    return content;
+  }
+
+  #report(done: number, total: number | undefined): void {
+    this.job.progress(Math.min(done, total ?? done), total, this.state.restarts);
+  }
+}

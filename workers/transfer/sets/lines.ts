@@ -1,0 +1,31 @@
+// Stored files of JSON lines: listings, the work of a copy, and reports.
+import type { ByteRange, Files } from '../../../src/index.js';
+
+const PAGE = 1000;
+
+export async function* linesOf(
+  files: Files,
+  file: string,
+  range?: ByteRange,
+): AsyncGenerator<string[]> {
+  const input = await files.read(file, range);
+  try {
+    // JSON leaves the Unicode line separators as they are, and newer versions of Node split at them.
+    let rest = '';
+    for await (const text of input.setEncoding('utf8') as AsyncIterable<string>) {
+      const lines = (rest + text).split('\n');
+      rest = lines.pop()!;
+      yield lines;
+    }
+  } finally {
+    input.destroy();
+  }
+}
+
+export async function* textOf<T>(items: T[], format: (item: T) => string): AsyncGenerator<string> {
+  for (let at = 0; at < items.length; at += PAGE)
+    yield `${items
+      .slice(at, at + PAGE)
+      .map(format)
+      .join('\n')}\n`;
+}

@@ -1,0 +1,233 @@
+import { z } from 'zod';
+import { isId } from '../../../src/base/id.js';
+import { decoded } from '../../../src/base/net/url-text.js';
+import { type Checkpoint, ToolError } from '../../../src/index.js';
+import { addressUnder, isInOwnFolder, isUrl, isWebAddress, splitAddress } from '../address.js';
+import { asFolder, type Entry, type Page, type Place } from '../backends/backend.js';
+import { classified, failure, kindOf, TransientError } from '../failures.js';
+import type { Places } from '../places/places.js';
+import { globFilter } from './globs.js';
+import { linesOf, textOf } from './lines.js';
+import { pathOfUrl, readManifest } from './manifest.js';
+
+const MAX_FILES = 1_000_000;
+const MAX_PATH_BYTES = 256 * 1024 * 1024;
+
+/** The arguments that say what to copy. */
+export interface SetInput {
+  from?: string;
+  manifest?: string;
+  files?: { url: string; path?: string; size?: number; checksum?: string }[];
+  include?: string[];
+  exclude?: string[];
+}
+
+/** One file of a set. Without `from`, it comes from its own path under the listing's `base`. */
+export interface Listed extends Pick<Entry, 'path' | 'size' | 'version' | 'checksums' | 'problem'> {
+  from?: string;
+  /** Its line in a manifest. */
+  line?: number;
+}
+
+export interface Listing {
+  files: Listed[];
+  base?: string;
+  revision?: string;
+  warning?: string;
+}
+
+/** What a listing that was interrupted had found: a stored file of its entries, and where it goes on. */
+export const LISTED_SO_FAR = z
+  .object({ file: z.string(), cursor: z.unknown(), seen: z.number() })
+  .nullable();
+
+interface Context {
+  places: Places;
+  to: Place;
+  saved: Checkpoint<z.infer<typeof LISTED_SO_FAR>>;
+  advanced(seen: number): void;
+}
+
+export function addressOf({ from, path }: Listed, base = ''): string {
+  return from !== undefined && (isUrl(from) || !base) ? from : addressUnder(base, from ?? path);
+}
+
+/** The files that a call names and its globs let through. */
+export async function listSet(input: SetInput, context: Context): Promise<Listing> {
+  const { places, saved } = context;
+  const globs = globFilter(input);
+  const listing: Listing = { files: [] };
+  const { files } = listing;
+  let { cursor, seen = 0 } = saved.value ?? {};
+  let bytes = 0;
+  const skip = (path: string): boolean => {
+    const skipped = path.endsWith('/')
+      ? globs.excludesFolder(path.slice(0, -1))
+      : !globs.accepts(path);
+    if (skipped) seen++;
+    return skipped;
+  };
+
+  if (saved.value)
+    for await (const lines of linesOf(places.files, saved.value.file))
+      for (const line of lines) files.push(JSON.parse(line) as Listed);
+  try {
+    for await (const page of pagesOf(input, listing, context, skip, cursor)) {
+      for (const {
+        path: given,
+        from,
+        size,
+        version,
+        checksums,
+        problem,
+        line,
+      } of page.entries as Listed[]) {
+        const path = given.startsWith('./') ? given.replace(/^(\.\/)+/, '') : given;
+        if (skip(path)) continue;
+        if (files.push({ path, from, size, version, checksums, problem, line }) > MAX_FILES)
+          throw tooMany(`${MAX_FILES} files`);
+        if ((bytes += path.length) > MAX_PATH_BYTES) throw tooMany('256 MiB of paths');
+      }
+      ({ cursor } = page);
+      listing.revision = page.revision;
+      context.advanced(files.length + seen);
+    }
+  } catch (error) {
+    if (
+      cursor !== saved.value?.cursor &&
+      cursor !== undefined &&
+      classified(error) instanceof TransientError
+    ) {
+      const before = saved.value?.file;
+      const { file } = await places.files.write(
+        'listing.jsonl',
+        textOf(files, (one) => JSON.stringify(one)),
+      );
+      await saved.save({ file, cursor, seen });
+      if (before) await places.files.delete(before);
+    }
+    throw kindOf(error) === 'not_found' ? withGlobHint(error as ToolError, input) : error;
+  }
+  if (files.length > 0) return listing;
+  if (seen === 0)
+    throw withGlobHint(
+      failure('no_files', 'There are no files there.', 'Check the address.'),
+      input,
+    );
+  const message = `None of the ${seen} files there passes "include" and "exclude".`;
+  throw failure('no_files', message, 'A glob is matched against the path under the source.');
+}
+
+async function* pagesOf(
+  { from, manifest, files }: SetInput,
+  listing: Listing,
+  { places, to }: Context,
+  isSkipped: (path: string) => boolean,
+  cursor: unknown,
+): AsyncGenerator<Omit<Page, 'entries'> & { entries: Listed[] }> {
+  if (manifest) return yield* manifestPages(manifest, from, listing, places);
+  if (files) {
+    const entries = files.map(({ url, path, size, checksum }) => ({
+      from: url,
+      path: path || (isWebAddress(url) ? pathOfUrl(url) : splitAddress(url).name),
+      size,
+      checksums: checksum ? [checksum] : undefined,
+    }));
+    return yield { entries };
+  }
+
+  const { backend, path } = await places.source(from!);
+  const { url } = places.expand(from!);
+  if (!backend.list) {
+    const { pathname, hostname } = new URL(url);
+    if (!pathname.endsWith('/'))
+      return yield { entries: [{ path: decoded(splitAddress(pathname).name) || hostname, from }] };
+    throw failure(
+      'invalid_url',
+      'A web server cannot list a folder.',
+      'Give a "manifest" or "files" too, or the URL of one file.',
+    );
+  }
+  // Otherwise the next call would copy the copy.
+  const [source, destination] = [
+    asFolder(backend.locate(path)),
+    asFolder(to.backend.locate(to.path)),
+  ];
+  const inside =
+    destination !== source && destination.startsWith(source)
+      ? destination.slice(source.length)
+      : undefined;
+  const isLeftOut = (inner: string): boolean =>
+    isInOwnFolder(inner) || (inside !== undefined && inner.startsWith(inside));
+  const skip = (inner: string): boolean => isLeftOut(inner) || isSkipped(inner);
+  for await (const page of backend.list(path, { cursor, skip, limit: MAX_FILES })) {
+    const [only] = page.entries;
+    if (only?.path === '')
+      return yield { ...page, entries: [{ ...only, path: splitAddress(url).name, from }] };
+    listing.base = from;
+    yield { ...page, entries: page.entries.filter((entry) => !isLeftOut(entry.path)) };
+  }
+}
+
+async function* manifestPages(
+  address: string,
+  from: string | undefined,
+  listing: Listing,
+  places: Places,
+): AsyncGenerator<{ entries: Listed[] }> {
+  const stored = isId(address);
+  const base = (listing.base = from ?? (stored ? undefined : splitAddress(address).folder));
+  const { backend, path } = stored ? places.stored(address) : await places.source(address);
+  // A server must not choose which of the worker's own files and buckets are read.
+  const foreign = !stored && /^(https?|hf):/i.test(places.expand(address).url);
+  const isOutside = (source: string): boolean => {
+    const [whole, folder] = [
+      isUrl(source) ? source : addressUnder(base!, source),
+      addressUnder(base!, ''),
+    ];
+    return (
+      !isWebAddress(whole) &&
+      (!whole.startsWith(folder) || whole.slice(folder.length).split(/[/\\]/).includes('..'))
+    );
+  };
+
+  const content = await backend.read(path);
+  async function* copies(): AsyncGenerator<Buffer> {
+    for await (const chunk of content.chunks) yield Buffer.from(chunk);
+    if (content.end < (content.entry.size ?? 0) || content.entry.mayBeCut)
+      throw new TransientError('connection_lost', 'The manifest may have been cut short.');
+  }
+  try {
+    for await (const entries of readManifest(copies(), (warning) => (listing.warning = warning))) {
+      for (const entry of entries as Listed[]) {
+        if (base === undefined && !isUrl(entry.from ?? '')) {
+          const message = `Line ${entry.line} of the manifest is a relative path, and a stored list has no place of its own.`;
+          throw failure('invalid_manifest', message, 'Give "from" too.');
+        }
+        if (foreign && entry.from !== undefined && isOutside(entry.from))
+          entry.problem = {
+            kind: 'path_not_allowed',
+            message: 'It is not on the web, and is outside "from".',
+          };
+      }
+      yield { entries };
+    }
+  } finally {
+    content.close();
+  }
+}
+
+function tooMany(limit: string): ToolError {
+  return failure(
+    'too_many_files',
+    `The set has more than the limit of ${limit}.`,
+    'Copy it in parts, with "include".',
+  );
+}
+
+function withGlobHint(error: ToolError, { from = '', manifest }: SetInput): ToolError {
+  const [, folder, glob] = /^(.*?)\/([^/]*[*?[{].*)$/s.exec(manifest ? '' : from) ?? [];
+  if (!glob) return error;
+  const nextStep = `"from" takes no glob. Write from: ${JSON.stringify(folder)}, include: ${JSON.stringify([`/${glob}`])}.`;
+  return new ToolError(error.message, { ...error.diagnostics, nextStep });
+}

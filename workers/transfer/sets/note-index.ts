@@ -1,0 +1,220 @@
+import { digest, newId } from '../../../src/base/id.js';
+import { ToolError } from '../../../src/index.js';
+import { OWN_FOLDER } from '../address.js';
+import { type Note, type Place, under } from '../backends/backend.js';
+import { classified } from '../failures.js';
+
+const KEY_LENGTH = 16;
+/** The segments of one prefix are merged when they are more than this, and split when they are larger. */
+const MAX_SEGMENTS = 8;
+const MAX_BYTES = 1024 * 1024;
+const MERGED_AT_ONCE = 8 * MAX_BYTES;
+
+/** After the key, as JSON. docs/storage.md has the format. */
+type Row = [
+  stamp: string,
+  at: number,
+  source: string,
+  checksums: string[],
+  task?: string,
+  version?: string,
+  replaces?: string,
+];
+
+interface Segment {
+  path: string;
+  size: number;
+}
+
+export function keyOf(path: string): string {
+  return digest('note', path).slice(0, KEY_LENGTH);
+}
+
+export function lineOf(path: string, stamp: string, note: Note): string {
+  const row: Row = [
+    stamp,
+    Date.now(),
+    note.source,
+    note.checksums,
+    note.task,
+    note.version,
+    note.replaces,
+  ];
+  return keyOf(path) + JSON.stringify(row);
+}
+
+/** Newest first. A line that is torn is no evidence. */
+function rowsOf(lines: string[]): Row[] {
+  const rows = lines.flatMap((line) => {
+    try {
+      const row = JSON.parse(line.slice(KEY_LENGTH)) as unknown;
+      return Array.isArray(row) && Array.isArray(row[3])
+        ? [row.map((field: unknown) => field ?? undefined) as Row]
+        : [];
+    } catch {
+      return [];
+    }
+  });
+  return rows.toSorted((a, b) => b[1] - a[1]);
+}
+
+/** Of one path's lines: the newest may be of a file that never took its name, so what it replaces stays too. */
+export function currentLines(lines: string[]): string[] {
+  if (lines.length === 1) return lines;
+  const rows = rowsOf(lines);
+  const replaced = rows[0]?.[6];
+  return rows
+    .filter((row, at) => rows.findIndex(([stamp]) => stamp === row[0]) === at)
+    .filter((row) => row[0] === replaced || row[6] === replaced)
+    .map((row) => lines[0]!.slice(0, KEY_LENGTH) + JSON.stringify(row));
+}
+
+/**
+ * The notes that are kept in one folder, in files that never change. A segment's name begins with
+ * what its keys begin with, so one note is found without reading the rest. Notes need no order and
+ * no lock, since each names the stamp of its file.
+ */
+export class NoteIndex {
+  readonly #place: Place;
+  #segments?: Promise<Map<string, Segment[]>>;
+  readonly #loaded = new Map<string, Promise<Map<string, string>>>();
+
+  /** Only the notes of the `wanted` keys are kept in memory. */
+  constructor(
+    folder: Place,
+    private readonly wanted?: Set<string>,
+  ) {
+    this.#place = under(folder, `${OWN_FOLDER}/notes/index/`);
+  }
+
+  async find(key: string, stamp: string | undefined): Promise<Note | undefined> {
+    const segments = await (this.#segments ??= this.#list());
+    const lines: string[] = [];
+    for (let length = 0; length < 8; length++) {
+      const prefix = key.slice(0, length);
+      if (!segments.has(prefix)) continue;
+      if (!this.#loaded.has(prefix)) this.#loaded.set(prefix, this.#read(segments.get(prefix)!));
+      const found = await this.#loaded.get(prefix)!.catch(async (error: unknown) => {
+        // Another task has merged them meanwhile.
+        if (!(error instanceof Gone)) throw error;
+      });
+      if (!found) return this.#again(segments, key, stamp);
+      if (found.has(key)) lines.push(...found.get(key)!.split('\n'));
+    }
+    const row = rowsOf(lines).find(([noted]) => noted === stamp);
+    return (
+      row && { source: row[2], checksums: row[3], task: row[4], version: row[5], replaces: row[6] }
+    );
+  }
+
+  async write(lines: string[], prefix = '', name = newId()): Promise<Segment> {
+    const { backend, path } = under(this.#place, `${prefix}-${name}`);
+    const bytes = Buffer.from(lines.join('\n'));
+    await backend.put!(path, bytes, {
+      source: { path },
+      algorithms: [],
+      approve: () => Promise.resolve(),
+    });
+    return { path, size: bytes.length };
+  }
+
+  async compact(): Promise<void> {
+    const { backend, path } = this.#place;
+    const all = await this.#list();
+    // A prefix that gets a new segment goes to the end, to be looked at again.
+    for (const [prefix, segments] of all) {
+      const split = segments.reduce((sum, { size }) => sum + size, 0) > MAX_BYTES;
+      if (!split && segments.length <= MAX_SEGMENTS) continue;
+      // Without the right to delete, a merge would only add to them.
+      await backend.remove!(`${path}${newId()}`);
+      all.delete(prefix);
+      while (segments.length > 0) {
+        let bytes = 0;
+        const past = segments.findIndex(
+          ({ size }, at) => (bytes += size) > MERGED_AT_ONCE && at > 0,
+        );
+        const merged = segments.splice(0, past < 0 ? segments.length : past);
+        const groups = new Map<string, string[]>();
+        for (const [key, lines] of await this.#read(merged)) {
+          const group = split ? key.slice(0, prefix.length + 1) : prefix;
+          if (!groups.has(group)) groups.set(group, []);
+          groups.get(group)!.push(...currentLines(lines.split('\n')));
+        }
+        await Promise.all(
+          [...groups].map(async ([group, lines]) => {
+            const written = await this.write(lines, group);
+            const others = all.get(group) ?? [];
+            all.delete(group);
+            if (split) all.set(group, [...others, written]);
+          }),
+        );
+        await backend.sync?.();
+        await inTurns(merged, (segment) => backend.remove!(segment.path));
+      }
+    }
+  }
+
+  async #again(
+    stale: Map<string, Segment[]>,
+    key: string,
+    stamp: string | undefined,
+  ): Promise<Note | undefined> {
+    if ((await this.#segments) === stale) {
+      this.#segments = this.#list();
+      this.#loaded.clear();
+    }
+    return this.find(key, stamp);
+  }
+
+  async #list(): Promise<Map<string, Segment[]>> {
+    const segments = new Map<string, Segment[]>();
+    for await (const { entries } of this.#place.backend.list!(this.#place.path)) {
+      for (const { path, size = 0 } of entries) {
+        const prefix = /^([\da-f]*)-[\da-f]+$/.exec(path)?.[1];
+        if (prefix === undefined || size === 0) continue;
+        if (!segments.has(prefix)) segments.set(prefix, []);
+        segments.get(prefix)!.push({ path: this.#place.path + path, size });
+      }
+    }
+    return segments;
+  }
+
+  /** By key, its lines. */
+  async #read(segments: Segment[]): Promise<Map<string, string>> {
+    const found = new Map<string, string>();
+    await inTurns(segments, async ({ path }) => {
+      const text = await readText({ ...this.#place, path });
+      if (text === undefined) throw new Gone();
+      for (const line of text.split('\n')) {
+        const key = line.slice(0, KEY_LENGTH);
+        if (this.wanted?.has(key) === false) continue;
+        found.set(key, found.has(key) ? `${found.get(key)}\n${line}` : line);
+      }
+    });
+    return found;
+  }
+}
+
+class Gone extends Error {}
+
+/** `undefined` if there is no such file. What cannot be read is empty. */
+export async function readText({ backend, path }: Place): Promise<string | undefined> {
+  try {
+    const content = await backend.read(path);
+    const chunks: Buffer[] = [];
+    try {
+      for await (const chunk of content.chunks) chunks.push(Buffer.from(chunk));
+    } finally {
+      content.close();
+    }
+    return Buffer.concat(chunks).toString();
+  } catch (thrown) {
+    const error = classified(thrown);
+    if (!(error instanceof ToolError)) throw error;
+    return error.diagnostics.kind === 'not_found' ? undefined : '';
+  }
+}
+
+async function inTurns<T>(items: T[], work: (item: T) => Promise<void>): Promise<void> {
+  for (let at = 0; at < items.length; at += 8) await Promise.all(items.slice(at, at + 8).map(work));
+}

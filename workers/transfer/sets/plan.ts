@@ -1,0 +1,201 @@
+import { z } from 'zod';
+import { formatSize } from '../../../src/base/quantity.js';
+import { ToolError } from '../../../src/index.js';
+import { type Entry, type Place, under } from '../backends/backend.js';
+import { sha256In } from '../checksum.js';
+import { classified, failure, kindOf, TransientError } from '../failures.js';
+import { conflict } from '../file/copy-file.js';
+import { decide, knownChecksums, type Overwrite } from '../file/decide.js';
+import type { Places } from '../places/places.js';
+import { addressOf, type Listed, type Listing } from './listing.js';
+import { Notes } from './notes.js';
+import { checkClashes, checkPaths } from './paths.js';
+import { count, countFile, emptyTally, failedLine, type Line, TALLY } from './report.js';
+import { type Item, STORED_WORK, Work } from './work.js';
+
+/** A set of up to this many files is not worth a listing of a bucket, an index or a probe. */
+export const FEW = 16;
+const PAGE = 256;
+/** If this many files from all over a set are refused in one way, so would the rest be. */
+const PROBES = 8;
+const OF_THE_SET =
+  /^(unauthorized|forbidden|blocked_address|bad_certificate|bucket_not_allowed|unknown_remote|unknown_host|unreachable)$/;
+
+export const PLAN = z.object({
+  work: STORED_WORK.optional(),
+  /** A draft of the report, with the lines of the files that need no work. */
+  report: z.string(),
+  tally: TALLY,
+  revision: z.string().optional(),
+  warning: z.string().optional(),
+});
+export type Plan = z.infer<typeof PLAN>;
+
+interface Terms {
+  places: Places;
+  to: Place;
+  overwrite: Overwrite;
+  dryRun: boolean;
+}
+
+/** Compares a set with its destination. All that can refuse the call as a whole is here, and it moves no file. */
+export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
+  const { places, to, dryRun } = terms;
+  checkPaths(listing.files);
+  const writes = !dryRun && listing.files.some(({ problem }) => !problem);
+  if (writes) await to.backend.prepare?.(to.path);
+  const fold = (writes && (await to.backend.folding?.())) || String;
+  listing.files = checkClashes(listing.files, fold);
+  if (writes && !to.backend.list) await checkRoom(listing.files, places);
+
+  const look = await lookerFor(listing.files.length, terms);
+  const [tally, report] = [emptyTally(), await places.files.draft()];
+  const work = new Work(listing.files.length);
+  async function* settled(): AsyncGenerator<string> {
+    for (const files = listing.files.reverse(); files.length > 0;) {
+      // Taken off the listing, so that their memory is freed as the comparison goes on.
+      const page = files.splice(-PAGE).reverse();
+      const judged = await Promise.all(page.map((file) => judge(file, listing, look, terms)));
+      const lines = judged.filter((one) => 'status' in one);
+      for (const line of lines) count(tally, line);
+      work.add(judged.filter((one) => 'from' in one));
+      yield lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+    }
+  }
+  try {
+    await report.write(settled());
+    await probe(work.samples(PROBES), listing, places);
+    const { revision, warning } = listing;
+    const planned = {
+      work: await work.store(places.files),
+      report: await report.sync(),
+      tally,
+      revision,
+      warning,
+    };
+    for (const status of dryRun ? [] : (['skipped', 'failed'] as const))
+      countFile(status, tally[status]);
+    return planned;
+  } catch (error) {
+    await places.files.delete(report.file);
+    throw error;
+  }
+}
+
+type Look = (path: string) => Promise<Entry | null | undefined>;
+
+/** A line for a file that needs no work, and otherwise its item. */
+async function judge(
+  file: Listed,
+  { base }: Listing,
+  look: Look,
+  { places, to, overwrite, dryRun }: Terms,
+): Promise<Line | Item> {
+  const { path, size, version, checksums, problem } = file;
+  if (problem) return failedLine(file, problem);
+  try {
+    const from = addressOf(file, base);
+    const found = await look(path);
+    const existing = found && {
+      size: found.size,
+      stamp: found.stamp,
+      note: found.note,
+      attributes: found.attributes && { mode: found.attributes.mode },
+    };
+    const item = { path, from, size, version, checksums, existing };
+    if (found === null && dryRun) return { path, status: 'copied', size };
+    if (!found) return item;
+
+    const { id, location } = await places.identify(from);
+    // To replace a file with itself would only lose its mode and its times.
+    const itself = location === to.backend.locate(to.path + path);
+    const decision = itself
+      ? 'skip'
+      : decide({ id, size, version, checksums }, found, overwrite, '');
+    if (decision === 'skip')
+      return { path, status: 'skipped', size: found.size, sha256: sha256In(knownChecksums(found)) };
+    // An object that the index lacks may have its own note.
+    if (decision === 'conflict' && (found.note || !to.backend.keepsNotes)) throw conflict();
+    return item;
+  } catch (thrown) {
+    const error = classified(thrown);
+    if (!(error instanceof ToolError)) throw error;
+    return failedLine(file, error.diagnostics);
+  }
+}
+
+/** How to find out what is at a path. A bucket is listed, for as long as that costs less than asking for each file. */
+async function lookerFor(files: number, { to, dryRun }: Terms): Promise<Look> {
+  const { backend } = to;
+  const notes = new Notes(to);
+  const noted = async (found: Entry): Promise<Entry> => ({
+    ...found,
+    note: await notes.find(found),
+  });
+  if (!backend.list) return () => Promise.resolve(null);
+  if (!backend.host)
+    return (path) =>
+      backend.stat(under(to, path).path).then((found) => (found ? noted(found) : null));
+  if (files <= FEW) return () => Promise.resolve(undefined);
+
+  const held = new Map<string, string>();
+  let whole = true;
+  try {
+    for await (const { entries, cursor } of backend.list(to.path)) {
+      for (const { path, size, stamp } of entries) held.set(path, `${size} ${stamp}`);
+      whole = !cursor;
+      if (held.size > 5 * files + 2000) break;
+    }
+  } catch (error) {
+    if (kindOf(classified(error)) !== 'forbidden') throw error;
+    return () => Promise.resolve(undefined);
+  }
+  // What is listed now is written much later, so a batch must look again unless the write itself does.
+  let guarded: Promise<boolean> | undefined;
+  return async (path) => {
+    const [, size, stamp] = /^(\d+) (.*)$/s.exec(held.get(path) ?? '') ?? [];
+    if (size !== undefined) return noted({ path: to.path + path, size: Number(size), stamp });
+    return whole && (dryRun || (await (guarded ??= notes.guardsWrites()))) ? null : undefined;
+  };
+}
+
+/** The report and the plan's own two files count too. */
+async function checkRoom(listed: Listed[], { files }: Places): Promise<void> {
+  const wanted = listed.filter(({ problem }) => !problem);
+  const bytes = wanted.reduce((sum, { size = 0 }) => sum + size, 0);
+  const room = await files.room();
+  const lack =
+    (wanted.length + 3 > room.files &&
+      `${wanted.length} files, and you have room for ${Math.max(0, room.files - 3)} (--max-files-per-owner)`) ||
+    (bytes > room.bytes &&
+      `${formatSize(bytes)}, and you have room for ${formatSize(room.bytes)} (--max-file-bytes-per-owner)`);
+  if (!lack) return;
+  throw failure(
+    'quota_exceeded',
+    `The set has ${lack}. Nothing was copied.`,
+    'Give "to", copy less with "include", or remove files with delete_file.',
+  );
+}
+
+/** Throws if the source refuses all these files alike, as it does for want of credentials. */
+async function probe(samples: string[], { revision }: Listing, places: Places): Promise<void> {
+  let error: unknown;
+  // A signed link may work only once.
+  if (samples.some((from) => from.includes('?'))) return;
+  for (const from of samples) {
+    const ask = async (): Promise<void> => {
+      const { backend, path } = await places.source(from, { revision });
+      if (backend.host)
+        (await backend.read(path, { range: { start: 0, end: 1 }, checked: true })).close();
+    };
+    error = await ask().catch(classified);
+    if (!OF_THE_SET.test(kindOf(error) ?? (error as TransientError | undefined)?.kind ?? ''))
+      return;
+  }
+  if (error instanceof TransientError) throw error;
+  if (!(error instanceof ToolError)) return;
+  throw new ToolError(
+    `${error.message} So it went for each of ${PROBES} files that were tried, and nothing was copied.`,
+    error.diagnostics,
+  );
+}

@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import { STORED_FILE } from '../../../src/files/file-schemas.js';
+import { defineTool, rawResult, type Tool } from '../../../src/index.js';
+import { ADDRESS } from '../arguments.js';
+import { CHECKSUM } from '../checksum.js';
+import type { Connections } from '../places/connections.js';
+import { Places } from '../places/places.js';
+import { cleanUpSet, copySet, type SetResult } from '../sets/copy-set.js';
+import { TALLY } from '../sets/report.js';
+import { OVERWRITE_ARGUMENT } from './one-file.js';
+
+const CONFLICTS =
+  ' For a conflict, exclude the file or choose another "to". Only if its owner agrees to lose it, pass overwrite: "changed".';
+
+const GLOBS = z.array(z.string().trim().min(1).max(256)).max(100);
+
+const INPUT = z
+  .strictObject({
+    from: ADDRESS.min(1)
+      .optional()
+      .describe(
+        'One file, or a folder with all that is under it: https://…, s3://bucket/prefix, hf://org/name@revision/path, hf://datasets/…, a path under the upload root, or REMOTE:path.',
+      ),
+    manifest: ADDRESS.min(1)
+      .optional()
+      .describe(
+        'The URL or file id of a list: SHA256SUMS, URLs, JSON, JSON Lines or CSV. Relative entries are under "from", or else beside the list.',
+      ),
+    files: z
+      .array(
+        z.strictObject({
+          url: ADDRESS.min(1),
+          path: z.string().optional().describe('Where it goes under "to". By default, its name.'),
+          size: z.int().min(0).optional(),
+          checksum: CHECKSUM.optional(),
+        }),
+      )
+      .optional()
+      .describe('Instead of from or manifest.'),
+    to: z
+      .string()
+      .trim()
+      .min(1)
+      .max(2048)
+      .optional()
+      .describe(
+        'The folder to copy into: a path under the download root, s3://bucket/prefix or REMOTE:path. By default, the file store.',
+      ),
+    include: GLOBS.optional().describe(
+      'Copy only the paths that match one of these globs, such as *.json or train/**.',
+    ),
+    exclude: GLOBS.optional(),
+    overwrite: OVERWRITE_ARGUMENT,
+    dryRun: z.boolean().default(false).describe('Only report what would be done.'),
+  })
+  .refine(
+    ({ from, manifest, files }) => (files ? !from && !manifest : Boolean(from ?? manifest)),
+    'give "from", "manifest" or both, or else "files"',
+  );
+
+export function copyTool(connections: Connections): Tool {
+  return defineTool({
+    name: 'copy_files',
+    title: 'Copy a set of files',
+    description:
+      'Copy a dataset, a model repository, a folder or a list of files, on all workers at once. It survives restarts, ' +
+      'checks every checksum that the source gives, and deletes nothing. Calling it again copies only what "to" lacks or has changed.',
+    inputSchema: INPUT,
+    outputSchema: TALLY.extend({
+      report: STORED_FILE.extend({ expiresAt: z.string() }).describe(
+        'JSON lines, one for each file. Read it with preview_file.',
+      ),
+      revision: z.string().optional().describe('The commit that was copied.'),
+      warning: z.string().optional(),
+    }),
+    annotations: {
+      readOnlyHint: false,
+      destructiveHint: true,
+      idempotentHint: true,
+      openWorldHint: true,
+    },
+    pool: 'transfers',
+    resumable: true,
+    run: async (input, ctx) =>
+      resultOf(await copySet(input, ctx, new Places(connections, ctx)), input.dryRun),
+    cleanup: (input, ctx) => cleanUpSet(input, ctx, new Places(connections, ctx)),
+  });
+}
+
+function resultOf(result: SetResult, dryRun: boolean): ReturnType<typeof rawResult> {
+  const { copied, skipped, failed, failures } = result;
+  const conflicts = failures.some(({ kind }) => kind === 'conflict');
+  // That one is the operator's to mend, and is not about any file.
+  const mismatch = failures.find(({ kind }) => kind === 'store_mismatch');
+  const diagnostics = failed > 0 && {
+    kind: mismatch?.kind ?? 'incomplete',
+    outcome: 'failed',
+    message: `${failed} of ${copied + skipped + failed} files ${dryRun ? 'would fail' : 'failed. The others are in place'}.`,
+    nextStep: mismatch
+      ? 'Ask the operator to give every worker of the pool the same folders, then make the same call again.'
+      : `Deal with the causes under "failures", and make the same call again.${conflicts ? CONFLICTS : ''}`,
+  };
+  const structuredContent = { ...result, ...(diagnostics && { diagnostics }) };
+  return rawResult({
+    content: [{ type: 'text', text: JSON.stringify(structuredContent) }],
+    structuredContent,
+    ...(diagnostics && { isError: true }),
+  });
+}
