@@ -27,6 +27,7 @@ function isPublic(text: string): boolean {
 /** Blocks loopback, private and reserved addresses (SSRF), except for the allowed hosts. */
 export class AddressGuard {
   readonly #allowed: HostPattern[];
+  #lastPassed?: string;
 
   constructor(
     allowHosts: readonly string[] = [],
@@ -37,7 +38,9 @@ export class AddressGuard {
 
   /** Node calls no `lookup` for a literal address, so each request is checked with this first. */
   checkLiteral(host: string): void {
+    if (host === this.#lastPassed) return;
     if (isIP(bareHost(host))) this.#check(host, bareHost(host));
+    this.#lastPassed = host;
   }
 
   /** The addresses of a name. Throws if any of them may not be reached. */

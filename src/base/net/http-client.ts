@@ -118,13 +118,15 @@ export class HttpClient {
     const socketPath = this.settings.sockets?.[url.origin];
     const route = socketPath ? { socketPath, path } : await this.#routes.to(url, path, this.guard);
     signal?.throwIfAborted();
+    // On Node 20, an object that begins with a spread and then grows has a new shape every time,
+    // which slows all code that reads it. So on a path that each file takes, spreads come last.
     const request = (route.protocol === 'https:' ? https : http).request({
-      ...route,
       method,
-      headers: { 'user-agent': 'longhaul', ...headers, ...(route.headers as object), host },
-      ...timeoutOptions(this.settings.stallTimeout),
       maxHeaderSize: MAX_HEADER_SIZE,
-      ...(lenient && { insecureHTTPParser: true }),
+      insecureHTTPParser: lenient === true,
+      ...timeoutOptions(this.settings.stallTimeout),
+      ...route,
+      headers: { 'user-agent': 'longhaul', ...headers, ...(route.headers as object), host },
     });
     const abort = (): void => void request.destroy(coded('ABORT_ERR'));
     signal?.addEventListener('abort', abort);

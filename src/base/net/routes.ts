@@ -21,7 +21,7 @@ export class Routes {
     const hostname = bareHost(url.hostname);
     const direct = { protocol: url.protocol, hostname, port: url.port, path };
     const proxy = proxyFor(url, this.settings);
-    if (!proxy) return { ...direct, agent: tls ? secure : plain, lookup: guard?.lookup };
+    if (!proxy) return { agent: tls ? secure : plain, lookup: guard?.lookup, ...direct };
 
     // Behind a proxy, outside names often do not resolve. What is known to be private is refused.
     await guard?.resolve(hostname).catch((error: unknown) => {

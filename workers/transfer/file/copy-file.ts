@@ -63,7 +63,7 @@ export function conflict(): ToolError {
 /** Finds out as much as it takes to decide, from the cheapest evidence on, and does what is decided. */
 class Try {
   readonly #transfer: Transfer;
-  #source: Source;
+  readonly #source: Source;
   #content?: Content;
   #to!: Place;
   #existing?: Entry;
@@ -73,7 +73,7 @@ class Try {
     private readonly state: State,
     private readonly raced: boolean,
   ) {
-    this.#source = job.source;
+    this.#source = { ...job.source };
     this.#transfer = new Transfer(job, state);
   }
 
@@ -113,16 +113,14 @@ class Try {
     const { backend, path } = this.#to;
     const lacksNote = planned && !planned.note && backend.keepsNotes;
     if (planned !== undefined && !lacksNote && !this.raced && !again)
-      return planned ? { ...planned, path } : undefined;
+      return planned ? { path, ...planned } : undefined;
     const found = await backend.stat(path);
     // Where it may not look, the condition on the write finds out.
     if (!found?.stamp)
       return this.raced || /^(changed|always)$/.test(overwrite) ? found : undefined;
-    const note = found.stamp === planned?.stamp ? planned.note : undefined;
-    return {
-      ...found,
-      note: note ?? found.note ?? (backend.keepsNotes ? undefined : await notes.find(found)),
-    };
+    if (found.stamp === planned?.stamp) found.note ??= planned.note;
+    if (!backend.keepsNotes) found.note ??= await notes.find(found);
+    return found;
   }
 
   /** If the copy was made from a version that the source still has, no bytes need come. */
@@ -133,7 +131,7 @@ class Try {
       note?.source === this.#source.id && this.#decide() === 'compare' ? note.version : undefined;
     const content = (this.#content = await this.#transfer.open(unless));
     const { size = this.#source.size, version } = content.entry;
-    this.#source = { ...this.#source, size, version };
+    Object.assign(this.#source, { size, version });
     return content;
   }
 
@@ -155,7 +153,7 @@ class Try {
         ? checksumsAt(this.job.from, entry, ['sha256'])
         : checksumsOf(chunks, ['sha256']);
     const [checksums] = await Promise.all([whole, this.#copySha256()]);
-    this.#source = { ...this.#source, checksums };
+    this.#source.checksums = checksums;
     return this.#decide();
   }
 

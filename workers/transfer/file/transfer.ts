@@ -1,4 +1,5 @@
 import { ignore } from '../../../src/base/errors.js';
+import { free } from '../../../src/base/net/wide-reads.js';
 import { bytesIn } from '../../../src/files/blobs/ranges.js';
 import type { ByteRange } from '../../../src/index.js';
 import {
@@ -93,7 +94,8 @@ export class Transfer {
       if (source.size !== undefined) this.#checkSize(source.size);
       const small =
         goal.to.backend.put && (source.size ?? 0) <= SMALL && (await this.#buffer(content));
-      if (small) return { file: await this.#put(goal, source, small), source };
+      if (small)
+        return { file: await this.#put(goal, source, small).finally(() => free(small)), source };
       if (await this.state.inherit(source.size ?? Infinity))
         return (content.close(), await this.run(goal));
 
@@ -298,7 +300,7 @@ export class Transfer {
     if (this.job.to.backend.keepsNotes)
       await this.job.notes.add(file, this.#note(source, checksums));
     await this.state.forget();
-    return { ...file, checksums };
+    return Object.assign(file, { checksums });
   }
 
   #note({ version }: Entry, checksums: Checksum[], replaces?: Entry): Note {

@@ -152,7 +152,11 @@ export class Places {
   #access(remote: Remote | undefined, headers: Headers | undefined): Access {
     const trusted = remote && isWebAddress(remote.url) ? new URL(remote.url).origin : undefined;
     const clientFor = this.connections.web(trusted);
-    return { clientFor, headers: { ...headers, ...remote?.headers }, signal: this.task.signal };
+    return {
+      clientFor,
+      headers: remote ? { ...headers, ...remote.headers } : headers,
+      signal: this.task.signal,
+    };
   }
 
   async #folder(kind: RootKind, address: string): Promise<Place> {

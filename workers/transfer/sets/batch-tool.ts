@@ -3,6 +3,7 @@ import { ignore } from '../../../src/base/errors.js';
 import {
   type ByteRange,
   defineTool,
+  type Files,
   type ResumableContext,
   type Tool,
 } from '../../../src/index.js';
@@ -40,6 +41,8 @@ export interface Started {
   results: Promise<MapResult<Output>[]>;
 }
 
+export type Ended = Omit<Started, 'results'> & { results: MapResult<Output>[] };
+
 export function startBatches(
   ctx: ResumableContext,
   shared: Omit<BatchInput, keyof ByteRange>,
@@ -55,9 +58,8 @@ export function startBatches(
 
 /** Their lines of the report. Some files of a batch that did not succeed may be in place all the same. */
 export async function* linesOfBatches(
-  { files }: ResumableContext,
-  inputs: BatchInput[],
-  results: MapResult<Output>[],
+  files: Files,
+  { inputs, results }: Ended,
 ): AsyncGenerator<string[]> {
   for (const [at, result] of results.entries()) {
     const input = inputs[at]!;
@@ -70,10 +72,7 @@ export async function* linesOfBatches(
   }
 }
 
-export async function deleteParts(
-  { files }: ResumableContext,
-  results: MapResult<Output>[],
-): Promise<void> {
+export async function deleteParts(files: Files, { results }: Ended): Promise<void> {
   for (const result of results)
     if (result.ok && result.value.file) await files.delete(result.value.file).catch(ignore);
 }
@@ -117,8 +116,8 @@ export function batchTool(connections: Connections): Tool {
     }).run();
 
     const all = own.map((line) => JSON.stringify(line));
-    const results = (await parts?.results) ?? [];
-    for await (const lines of linesOfBatches(ctx, parts?.inputs ?? [], results)) all.push(...lines);
+    const ended = { inputs: parts?.inputs ?? [], results: (await parts?.results) ?? [] };
+    for await (const lines of linesOfBatches(ctx.files, ended)) all.push(...lines);
     const lines = all.join('\n');
     if (Buffer.byteLength(lines) <= input.room) return { lines };
     return { file: (await ctx.files.write('report part.jsonl', `${lines}\n`)).file };

@@ -11,22 +11,24 @@ import type { Place } from '../backends/backend.js';
 import { paceOf } from '../file/bandwidth.js';
 import { copyFile } from '../file/copy-file.js';
 import { OVERWRITE } from '../file/decide.js';
-import { confirmer, FILE_STATE, type Job } from '../file/job.js';
-import { advance, asTransient, firstTry, type Hosts, TRIES, waitAfter } from '../file/retries.js';
+import { confirmer, FILE_STATE, type FileState, type Job } from '../file/job.js';
+import {
+  advance,
+  asTransient,
+  firstTry,
+  type Hosts,
+  type Tries,
+  TRIES,
+  waitAfter,
+} from '../file/retries.js';
 import { settlePartial } from '../file/state.js';
 import type { Places } from '../places/places.js';
 import { Notes } from './notes.js';
 import { countFile, failedLine, type Line, lineOf } from './report.js';
+import { Scheduler, type Turn, type Waiting } from './scheduler.js';
 import type { Item } from './work.js';
 
-const MiB = 1024 * 1024;
-const FILES_AT_ONCE = 16;
 const CONNECTIONS = 4;
-/** The memory that a batch's files may take. A file of any size takes about as much as one of `HEAVY`. */
-const MEMORY = 14 * MiB;
-const HEAVY = 8 * MiB;
-/** What a file of unknown size is taken to weigh, until others have shown otherwise. */
-const GUESS = 6 * MiB;
 /** How often a batch looks whether it has more left than it gets through in this time. */
 const SPLIT_INTERVAL = 10_000;
 const PROGRESS_INTERVAL = 1000;
@@ -63,41 +65,31 @@ const DONE = z.object({
 });
 export const FILE_STATES = ['files', z.record(z.string(), FILE_STATE)] as const;
 
-interface Running {
-  /** The memory that it takes, and its bytes so far. */
-  weight: number;
-  done: number;
-  /** It only waits for its note to be written. */
-  staged?: boolean;
+interface Deps {
+  places: Places;
+  to: Place;
+  hosts: Hosts;
+  /** Starts other batches, of this many files each, for the files from `at` on. */
+  handOff(at: number, files: number): void;
 }
 
 /** One attempt at a batch. A file that fails for now waits, and holds up no other. */
 export class Batch {
   readonly #saved: Checkpoint<z.infer<typeof DONE>>;
   readonly #state: z.infer<typeof DONE>;
-  readonly #savedFiles: Checkpoint<z.infer<(typeof FILE_STATES)[1]>>;
-  readonly #files: z.infer<(typeof FILE_STATES)[1]>;
+  readonly #savedFiles: Checkpoint<Record<string, FileState>>;
+  readonly #files: Record<string, FileState>;
   readonly #notes: Notes;
   readonly #confirm: () => Promise<void>;
-  readonly #running = new Map<number, Running>();
-  /** When each file that has had to wait is due. */
-  readonly #waiting = new Map<number, { due: number; why?: { kind: string; message: string } }>();
-  #next = 0;
-  #done = { files: 0, bytes: 0 };
-  #weighed = { files: 1, bytes: GUESS };
-  #fatal?: { error: unknown };
-  #wake = ignore;
+  readonly #scheduler: Scheduler;
+  /** The bytes so far of the files that are under way. */
+  readonly #moved = new Map<number, number>();
 
   constructor(
     private readonly input: BatchInput,
     private readonly items: Item[],
     private readonly ctx: ResumableContext,
-    private readonly deps: {
-      places: Places;
-      to: Place;
-      hosts: Hosts;
-      handOff(at: number, files: number): void;
-    },
+    private readonly deps: Deps,
   ) {
     this.#saved = ctx.checkpoint('batch', DONE);
     this.#state = structuredClone(this.#saved.value) ?? { lines: {}, tries: {} };
@@ -108,9 +100,18 @@ export class Batch {
       items.map(({ path }) => path),
     );
     this.#confirm = confirmer(deps.places.files, ctx.signal);
-    for (const line of Object.values(this.#state.lines)) this.#count(line);
-    for (const [index, { wait }] of Object.entries(this.#state.tries))
-      this.#waiting.set(Number(index), { due: performance.now() + wait });
+
+    const { lines, tries, split } = this.#state;
+    const unstarted = [...items.keys()]
+      .slice(0, split?.at)
+      .filter((index) => !lines[index] && !tries[index]);
+    this.#scheduler = new Scheduler(unstarted, {
+      sizeOf: (index) => items[index]!.size,
+      copy: (index, turn) => this.#copy(index, turn),
+      onStaged: () => void this.#notes.flush().catch(ignore),
+    });
+    for (const [index, saved] of Object.entries(tries))
+      this.#postpone(Number(index), saved, saved.wait);
   }
 
   /** The lines of the files that it has not handed off. */
@@ -118,126 +119,54 @@ export class Batch {
     const { ctx, deps } = this;
     const { split, lines } = this.#state;
     if (split) deps.handOff(split.at, split.files);
-    const reporting = setInterval(() => this.#report(), PROGRESS_INTERVAL);
+    let looked = { at: performance.now(), files: Object.keys(lines).length };
+    let splitting: Promise<void> | undefined;
+    const ticking = setInterval(() => {
+      this.#report();
+      if (performance.now() - looked.at < SPLIT_INTERVAL) return;
+      const files = Object.keys(lines).length;
+      (splitting ??= this.#splitIfSlow(files - looked.files))?.catch(ignore);
+      looked = { at: performance.now(), files };
+    }, PROGRESS_INTERVAL);
     try {
-      await this.#copyAll();
-    } finally {
-      clearInterval(reporting);
+      await this.#scheduler.run().finally(() => clearInterval(ticking));
+      await splitting;
+    } catch (error) {
+      await this.#keep()
+        .then(() => this.#save())
+        .catch(ignore);
+      throw error;
     }
+    await this.#keep();
     this.#report();
-    if (this.input.many || !deps.to.backend.keepsNotes) await this.#notes.flush();
-    await deps.to.backend.sync?.();
 
-    const [soonest] = [...this.#waiting.values()].toSorted((a, b) => a.due - b.due);
-    // Handed-off files are waited for by being parked, which is replayed.
-    if (soonest || this.#fatal || this.#state.split) await this.#save(soonest?.due);
-    if (this.#fatal) throw this.#fatal.error;
+    const [soonest] = [...this.#scheduler.waiting.values()].toSorted((a, b) => a.due - b.due);
+    // To wait for the files that were handed off, it is parked and then replayed.
+    if (soonest || this.#state.split) await this.#save(soonest?.due);
     if (!soonest) return Object.values(lines);
     ctx.signal.throwIfAborted();
     const wait = Math.max(1, Math.ceil(soonest.due - performance.now()));
     throw new RetryLater(wait, soonest.why?.message, { kind: soonest.why?.kind });
   }
 
-  /** Returns when no file is under way, and none is due. */
-  async #copyAll(): Promise<void> {
-    let looked = { at: performance.now(), files: this.#done.files };
-    for (this.#startFiles(); this.#running.size > 0; this.#startFiles()) {
-      if ([...this.#running.values()].every(({ staged }) => staged))
-        this.#notes.flush().catch(ignore);
-      const timer =
-        this.#waiting.size > 0 || this.#next < this.#end
-          ? setTimeout(() => this.#wake(), 250)
-          : undefined;
-      await new Promise<void>((resolve) => (this.#wake = resolve));
-      clearTimeout(timer);
-      if (performance.now() - looked.at < SPLIT_INTERVAL) continue;
-      await this.#splitIfSlow(this.#done.files - looked.files).catch(
-        (error: unknown) => (this.#fatal ??= { error }),
-      );
-      looked = { at: performance.now(), files: this.#done.files };
-    }
-  }
-
-  get #end(): number {
-    return this.#state.split?.at ?? this.items.length;
-  }
-
-  #startFiles(): void {
-    const { lines, tries } = this.#state;
-    while (!this.#fatal) {
-      while (lines[this.#next] || tries[this.#next]) this.#next++;
-      // The file that has failed least is the best to find out whether a host is back.
-      const now = performance.now();
-      const due = (): number | undefined =>
-        [...this.#waiting]
-          .filter(([, { due: at }]) => at <= now)
-          .toSorted(([a], [b]) => tries[a]!.inARow - tries[b]!.inARow)[0]?.[0];
-      const index = this.#next < this.#end ? this.#next : due();
-      if (index === undefined) return;
-      const weight = Math.min(
-        this.items[index]!.size ?? Math.min(this.#weighed.bytes / this.#weighed.files, GUESS),
-        HEAVY,
-      );
-      const running = [...this.#running.values()];
-      const full = running.reduce((sum, file) => sum + file.weight, weight) > MEMORY;
-      if (full || running.filter(({ staged }) => !staged).length >= FILES_AT_ONCE) return;
-
-      if (index === this.#next) this.#next++;
-      this.#waiting.delete(index);
-      const file = { weight, done: 0 };
-      this.#running.set(index, file);
-      void this.#tryFile(index, file)
-        .catch((error: unknown) => (this.#fatal ??= { error }))
-        .finally(() => (this.#running.delete(index), this.#wake()));
-    }
-  }
-
   /** What has not been started goes to other batches, each as large as this one's pace allows. */
-  async #splitIfSlow(pace: number): Promise<void> {
-    const state = this.#state;
-    if (this.input.part || state.split || this.#end - this.#next <= pace) return;
-    // Files that an earlier attempt has dealt with stay.
-    const touched = Object.keys({ ...state.lines, ...state.tries, ...this.#files }).map(Number);
-    state.split = { at: Math.max(this.#next - 1, ...touched) + 1, files: Math.max(pace, 1) };
-    await this.#save();
-    this.deps.handOff(state.split.at, state.split.files);
+  #splitIfSlow(pace: number): Promise<void> | undefined {
+    const { unstarted } = this.#scheduler;
+    if (this.input.part || this.#state.split || unstarted.length <= pace) return undefined;
+    // The files that an earlier attempt has touched stay, and so do those before them.
+    const touched = Object.keys({ ...this.#state.lines, ...this.#state.tries, ...this.#files });
+    const at = Math.max(unstarted[0]!, ...touched.map((index) => Number(index) + 1));
+    const split = (this.#state.split = { at, files: Math.max(pace, 1) });
+    unstarted.length = unstarted.filter((index) => index < at).length;
+    return this.#keep()
+      .then(() => this.#save())
+      .then(() => this.deps.handOff(split.at, split.files));
   }
 
-  async #tryFile(index: number, running: Running): Promise<void> {
-    const { ctx, input } = this;
-    const { places, to, hosts } = this.deps;
+  async #copy(index: number, turn: Turn): Promise<void> {
+    const { places, to } = this.deps;
     const item = this.items[index]!;
-    const tries = this.#state.tries[index] ?? { ...firstTry(), wait: 0 };
-    const postpone = (wait: number, why: { kind: string; message: string }): void => {
-      this.#state.tries[index] = tries;
-      this.#waiting.set(index, { due: performance.now() + wait, why });
-    };
-    const startedAt = performance.now();
-    let from: Place | undefined;
-    try {
-      try {
-        from = await places.source(item.from, { revision: input.revision });
-        const sourceHost = from.backend.host ?? '';
-        const paused =
-          hosts.waitFor(sourceHost, startedAt) ?? hosts.waitFor(to.backend.host ?? '', startedAt);
-        if (paused) return postpone(paused.wait, paused.error);
-        const job = await this.#jobOf(index, from, running, (done, restarts) => {
-          hosts.answered(sourceHost, startedAt);
-          advance(tries, done, restarts);
-        });
-        const outcome = await copyFile(job);
-        for (const host of [sourceHost, to.backend.host ?? '']) hosts.answered(host, startedAt);
-        return this.#finish(index, lineOf(item.path, outcome));
-      } catch (thrown) {
-        if (thrown instanceof ToolError) hosts.answered(from?.backend.host ?? '', startedAt);
-        const error = asTransient(thrown, ctx);
-        const host =
-          error.host && (error.host === to.backend.host ? error.host : from?.backend.host);
-        if (host) hosts.failed(host, error, startedAt, performance.now());
-        const contacted = input.many || hosts.hasAnswered(host);
-        return postpone(waitAfter(error, tries, places.settings.transferRetries, contacted), error);
-      }
-    } catch (error) {
+    const line = await this.#try(index, turn).catch(async (error: unknown) => {
       if (!(error instanceof ToolError)) throw error;
       const { partial } = this.#files[index] ?? {};
       if (partial)
@@ -245,28 +174,64 @@ export class Batch {
           () => this.#saveFile(index, {}),
           ignore,
         );
-      this.#finish(index, failedLine(item, error.diagnostics));
+      return failedLine(item, error.diagnostics);
+    });
+    if (!line) return;
+    this.#state.lines[index] = line;
+    delete this.#state.tries[index];
+    this.#moved.delete(index);
+    if (!this.input.dryRun) countFile(line.status);
+  }
+
+  /** `undefined` if the file is to be tried again. */
+  async #try(index: number, turn: Turn): Promise<Line | undefined> {
+    const { places, to, hosts } = this.deps;
+    const item = this.items[index]!;
+    const tries = this.#state.tries[index] ?? firstTry();
+    const from = await places.source(item.from, { revision: this.input.revision });
+    const [source = '', destination = ''] = [from.backend.host, to.backend.host];
+    const startedAt = performance.now();
+    const paused = hosts.waitFor(source, startedAt) ?? hosts.waitFor(destination, startedAt);
+    if (paused) return this.#postpone(index, tries, paused.wait, paused.error);
+
+    const progress: Job['progress'] = (done, total, restarts) => {
+      hosts.answered(source, startedAt);
+      advance(tries, done, restarts);
+      this.#moved.set(index, done);
+      turn.weigh(total ?? done);
+    };
+    try {
+      const { id } = await places.identify(item.from);
+      const outcome = await copyFile(this.#jobOf(index, from, id, turn, progress));
+      for (const host of [source, destination]) hosts.answered(host, startedAt);
+      return lineOf(item.path, outcome);
+    } catch (thrown) {
+      if (thrown instanceof ToolError) hosts.answered(source, startedAt);
+      const error = asTransient(thrown, this.ctx);
+      const host = error.host === destination ? destination : source;
+      if (error.host) hosts.failed(host, error, startedAt, performance.now());
+      const contacted = this.input.many || hosts.hasAnswered(host);
+      return this.#postpone(
+        index,
+        tries,
+        waitAfter(error, tries, places.settings.transferRetries, contacted),
+        error,
+      );
     }
   }
 
-  async #jobOf(
-    index: number,
-    from: Place,
-    running: Running,
-    advanced: (done: number, restarts: number) => void,
-  ): Promise<Job> {
+  #jobOf(index: number, from: Place, id: string, turn: Turn, progress: Job['progress']): Job {
     const { ctx, input } = this;
     const { places, to } = this.deps;
-    const { path, size, version, checksums, existing, from: address } = this.items[index]!;
-    let weighed = false;
+    const { path, size, version, checksums, existing } = this.items[index]!;
     const add: Job['notes']['add'] = (file, note) => {
-      running.staged = !to.backend.keepsNotes;
-      this.#wake();
-      return this.#notes.add(file, note);
+      const written = this.#notes.add(file, note);
+      if (!to.backend.keepsNotes) turn.stage();
+      return written;
     };
     return {
       from,
-      source: { id: (await places.identify(address)).id, size, version, checksums },
+      source: { id, size, version, checksums },
       to,
       path,
       existing,
@@ -283,52 +248,44 @@ export class Batch {
       signal: ctx.signal,
       pace: paceOf(places.settings, ctx.signal),
       confirm: this.#confirm,
-      progress: (done, total, restarts) => {
-        advanced(done, restarts);
-        running.done = done;
-        running.weight = Math.min(total ?? Math.max(done, 64 * 1024), HEAVY);
-        if (weighed) return;
-        weighed = true;
-        this.#weighed = {
-          files: this.#weighed.files + 1,
-          bytes: this.#weighed.bytes + running.weight,
-        };
-        this.#wake();
-      },
+      progress,
     };
   }
 
-  #finish(index: number, line: Line): void {
-    this.#running.get(index)!.done = 0;
-    this.#state.lines[index] = line;
-    delete this.#state.tries[index];
-    if (!this.input.dryRun) countFile(line.status);
-    this.#count(line);
+  #postpone(index: number, tries: Tries, wait: number, why?: Waiting['why']): undefined {
+    this.#state.tries[index] = { ...tries, wait };
+    // The file that has failed least is the best to find out whether a host is back.
+    this.#scheduler.waiting.set(index, { due: performance.now() + wait, rank: tries.inARow, why });
   }
 
-  #count({ status, size = 0 }: Line): void {
-    this.#done.files++;
-    if (status === 'copied' && !this.input.dryRun) this.#done.bytes += size;
-  }
-
+  /** Bytes count only if they are moved. */
   #report(): void {
-    const done = [...this.#running.values()].reduce(
-      (sum, file) => sum + file.done,
-      this.#done.bytes,
+    const lines = Object.values(this.#state.lines);
+    const copied = this.input.dryRun ? [] : lines.filter(({ status }) => status === 'copied');
+    const done = [...this.#moved.values(), ...copied.map(({ size = 0 }) => size)].reduce(
+      (sum, bytes) => sum + bytes,
+      0,
     );
     const detail: InternalDetail = { bytes: { done, total: done } };
-    this.ctx.progress(this.#done.files, undefined, detail);
+    this.ctx.progress(lines.length, undefined, detail);
   }
 
-  #saveFile(index: number, state: z.infer<typeof FILE_STATE>): Promise<void> {
+  #saveFile(index: number, state: FileState): Promise<void> {
     this.#files[index] = state;
     if (Object.values(state).every((value) => value === undefined)) delete this.#files[index];
     return this.#savedFiles.save(this.#files);
   }
 
+  /** Makes the files so far, and their notes, survive a power cut. It comes before anything says that they are there. */
+  async #keep(): Promise<void> {
+    const { backend } = this.deps.to;
+    if (this.input.many || !backend.keepsNotes) await this.#notes.flush();
+    await backend.sync?.();
+  }
+
   /** The next attempt begins at `resumesAt`. */
   #save(resumesAt = performance.now()): Promise<void> {
-    for (const [index, { due }] of this.#waiting)
+    for (const [index, { due }] of this.#scheduler.waiting)
       this.#state.tries[index]!.wait = Math.max(0, Math.floor(due - resumesAt));
     return this.#saved.save(this.#state);
   }

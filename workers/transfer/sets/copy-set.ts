@@ -1,15 +1,15 @@
 import { z } from 'zod';
 import { ignore } from '../../../src/base/errors.js';
+import type { InternalFiles } from '../../../src/files/files.js';
 import type { CleanupContext, ResumableContext, StoredFile } from '../../../src/index.js';
 import type { InternalDetail } from '../../../src/task/attempt.js';
 import { isWebAddress } from '../address.js';
 import type { Place } from '../backends/backend.js';
-import { TransientError } from '../failures.js';
 import type { Overwrite } from '../file/decide.js';
 import { retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Places } from '../places/places.js';
-import { deleteParts, linesOfBatches, MAX_ROOM, startBatches } from './batch-tool.js';
+import { deleteParts, type Ended, linesOfBatches, MAX_ROOM, startBatches } from './batch-tool.js';
 import { LISTED_SO_FAR, listSet, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
 import { FEW, PLAN, type Plan, plan } from './plan.js';
@@ -17,8 +17,6 @@ import { count, type Line, type Tally } from './report.js';
 
 /** The bytes of report lines that all the batches of a copy may keep in Redis. */
 const ROOM = 8 * 1024 * 1024;
-/** What a line of the report takes, at most times. */
-const LINE_BYTES = 400;
 
 interface Input extends SetInput {
   to?: string;
@@ -36,82 +34,87 @@ export async function copySet(
   places: Places,
 ): Promise<SetResult> {
   const { files, settings } = places;
-  const { to, overwrite = 'own', dryRun = false } = input;
+  const { from = '', manifest, to, overwrite = 'own', dryRun = false } = input;
   const destination = (): Promise<Place> =>
     places.destination(to, { task: ctx.taskId, paths: true });
-  const planned = ctx.checkpoint('plan', PLAN);
-  if (!planned.value) {
-    await retried(ctx, 'plan', settings.transferRetries, async (advanced) => {
+  const planned = await once(ctx, 'plan', PLAN, () =>
+    retried(ctx, 'plan', settings.transferRetries, async (advanced) => {
       const terms = { places, to: await destination(), overwrite, dryRun };
       const saved = ctx.checkpoint('listed', LISTED_SO_FAR);
-      await planned.save(await plan(await listSet(input, { ...terms, saved, advanced }), terms));
-    });
-  }
-  const { work, report: mark, revision, warning } = planned.value!;
-  const tally = structuredClone(planned.value!.tally);
+      return plan(await listSet(input, { ...terms, saved, advanced }), terms);
+    }),
+  );
+  const { work, tally, revision, warning } = planned;
 
-  // The files must not take the last of the quota, or there would be no report.
-  const reserve =
-    to === undefined && !dryRun && work
-      ? await ctx.step('reserve', () =>
-          files.draft({ size: work.files * LINE_BYTES }).then(({ file }) => file, ignore),
-        )
-      : undefined;
-  const settled = tally.copied + tally.skipped + tally.failed;
-  const detail: InternalDetail = {
-    ofChildren: true,
-    message: 'Files',
-    bytes: { done: 0, total: work?.bytes ?? 0 },
-  };
-  ctx.progress(settled, settled + (work?.files ?? 0), detail);
-
-  const { from = '', manifest } = input;
-  const shared = {
-    copy: ctx.taskId,
-    to,
-    overwrite,
-    dryRun,
-    revision,
-    oneUrl: !manifest && isWebAddress(places.expand(from).url),
-  };
-  const { inputs = [], results } = work
-    ? startBatches(
-        ctx,
-        {
-          ...shared,
-          work: work.file,
-          many: settled + work.files > FEW,
-          room: Math.min(MAX_ROOM, Math.floor(ROOM / work.ends.length)),
-        },
-        0,
-        work.ends,
-      )
-    : {};
-  const ended = (await results) ?? [];
-  if (reserve) await files.delete(reserve);
-
-  const result = await ctx.step('report', async () => {
-    const draft = await files.resume(mark);
-    if (!draft) throw new TransientError('store_error', 'The draft of the report is lost.');
-    async function* counted(): AsyncGenerator<string> {
-      for await (const lines of linesOfBatches(ctx, inputs, ended)) {
-        for (const line of lines) count(tally, JSON.parse(line) as Line);
-        yield lines.map((line) => `${line}\n`).join('');
-      }
-    }
-    await draft.write(counted());
-    const stored = await draft.commit({ name: 'report.jsonl' });
-    return {
-      ...tally,
-      report: { ...stored, expiresAt: await files.expiresAt(stored.file) },
-      revision,
-      warning,
+  let batches: Ended = { inputs: [], results: [] };
+  if (work) {
+    const settled = tally.copied + tally.skipped + tally.failed;
+    const detail: InternalDetail = {
+      ofChildren: true,
+      message: 'Files',
+      bytes: { done: 0, total: work.bytes },
     };
-  });
-  await deleteParts(ctx, ended);
+    ctx.progress(settled, settled + work.files, detail);
+    const oneUrl = !manifest && isWebAddress(places.expand(from).url);
+    const room = Math.min(MAX_ROOM, Math.floor(ROOM / work.ends.length));
+    const shared = {
+      copy: ctx.taskId,
+      work: work.file,
+      to,
+      overwrite,
+      dryRun,
+      revision,
+      oneUrl,
+      room,
+    };
+    const { inputs, results } = startBatches(
+      ctx,
+      { ...shared, many: settled + work.files > FEW },
+      0,
+      work.ends,
+    );
+    batches = { inputs, results: await results };
+  }
+
+  const counts = await once(ctx, 'report', z.custom<SetResult>(), () =>
+    finishReport(planned, batches, files),
+  );
+  await deleteParts(files, batches);
   if (work && !dryRun && to !== undefined)
     await new Notes(await destination()).compact().catch(ignore);
-  return result;
+  return { ...counts, revision, warning };
+}
+
+/** As a step, which would turn on Node's tracking of async context and so slow every file of the worker. */
+async function once<T>(
+  ctx: ResumableContext,
+  key: string,
+  schema: z.ZodType<T>,
+  work: () => Promise<T>,
+): Promise<T> {
+  const saved = ctx.checkpoint(key, schema);
+  if (saved.value === undefined) await saved.save(await work());
+  return saved.value!;
+}
+
+async function finishReport(
+  planned: Plan,
+  batches: Ended,
+  files: InternalFiles,
+): Promise<SetResult> {
+  const tally = structuredClone(planned.tally);
+  if (planned.reserve) await files.delete(planned.reserve);
+  const draft = await files.resume(planned.report);
+  if (!draft) throw new Error('The draft of the report is lost.');
+  async function* counted(): AsyncGenerator<string> {
+    for await (const lines of linesOfBatches(files, batches)) {
+      for (const line of lines) count(tally, JSON.parse(line) as Line);
+      yield lines.map((line) => `${line}\n`).join('');
+    }
+  }
+  await draft.write(counted());
+  const stored = await draft.commit({ name: 'report.jsonl' });
+  return { ...tally, report: { ...stored, expiresAt: await files.expiresAt(stored.file) } };
 }
 
 export async function cleanUpSet(

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { ignore } from '../../../src/base/errors.js';
 import { formatSize } from '../../../src/base/quantity.js';
 import { ToolError } from '../../../src/index.js';
 import { type Entry, type Place, under } from '../backends/backend.js';
@@ -16,6 +17,7 @@ import { type Item, STORED_WORK, Work } from './work.js';
 /** A set of up to this many files is not worth a listing of a bucket, an index or a probe. */
 export const FEW = 16;
 const PAGE = 256;
+const LINE_BYTES = 400;
 /** If this many files from all over a set are refused in one way, so would the rest be. */
 const PROBES = 8;
 const OF_THE_SET =
@@ -25,6 +27,8 @@ export const PLAN = z.object({
   work: STORED_WORK.optional(),
   /** A draft of the report, with the lines of the files that need no work. */
   report: z.string(),
+  /** An empty draft that keeps room for the rest of it, where the files could take the last of the quota. */
+  reserve: z.string().optional(),
   tally: TALLY,
   revision: z.string().optional(),
   warning: z.string().optional(),
@@ -66,9 +70,17 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
     await report.write(settled());
     await probe(work.samples(PROBES), listing, places);
     const { revision, warning } = listing;
+    const stored = await work.store(places.files);
+    const reserving =
+      stored &&
+      writes &&
+      !to.backend.list &&
+      places.files.draft({ size: stored.files * LINE_BYTES });
+    const reserve = reserving ? (await reserving.catch(ignore))?.file : undefined;
     const planned = {
-      work: await work.store(places.files),
+      work: stored,
       report: await report.sync(),
+      reserve,
       tally,
       revision,
       warning,
@@ -128,10 +140,8 @@ async function judge(
 async function lookerFor(files: number, { to, dryRun }: Terms): Promise<Look> {
   const { backend } = to;
   const notes = new Notes(to);
-  const noted = async (found: Entry): Promise<Entry> => ({
-    ...found,
-    note: await notes.find(found),
-  });
+  const noted = async (found: Entry): Promise<Entry> =>
+    Object.assign(found, { note: await notes.find(found) });
   if (!backend.list) return () => Promise.resolve(null);
   if (!backend.host)
     return (path) =>

@@ -38,7 +38,7 @@ export async function readWork(
   let end = range.start;
   for await (const lines of linesOf(files, file, range))
     for (const line of lines)
-      items.push({ ...(JSON.parse(line) as Item), end: (end += Buffer.byteLength(line) + 1) });
+      items.push({ end: (end += Buffer.byteLength(line) + 1), ...(JSON.parse(line) as Item) });
   return items;
 }
 

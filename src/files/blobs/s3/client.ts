@@ -155,7 +155,11 @@ export class S3Client {
     const { method, body, signal } = request;
     const [url, path, { region }] = [this.#url, this.#pathOf(request), this.service];
     const keys = await this.#keys();
-    const headers = { ...request.headers, ...(body && (await describe(body))) };
+    const headers: Record<string, string> = Object.assign(
+      {},
+      request.headers,
+      body && (await describe(body)),
+    );
     if (this.connection.requesterPays) headers['x-amz-request-payer'] = 'requester';
     if (keys) Object.assign(headers, this.#signature(url, method, path, headers, keys, region));
     const sent = { method, headers, signal, body: body?.blocks(), pace: body?.pace };
@@ -200,12 +204,12 @@ export class S3Client {
       'x-amz-content-sha256': 'UNSIGNED-PAYLOAD',
       ...(keys.sessionToken && { 'x-amz-security-token': keys.sessionToken }),
     };
-    const headers = { ...added };
+    const headers = Object.assign({}, added);
     // Node sends a header's text as Latin-1, and the signer hashes it as UTF-8.
     for (const [name, value] of Object.entries(given))
       headers[name] = /[^ -~]/.test(value) ? Buffer.from(value, 'latin1').toString() : value;
     const signed = aws4.sign({ service: 's3', region, host, method, path, headers }, keys);
-    return { ...added, authorization: signed.headers!.Authorization as string };
+    return { authorization: signed.headers!.Authorization as string, ...added };
   }
 
   #pathOf({ key = '', query = {} }: Pick<S3Request, 'key' | 'query'>): string {

@@ -18,7 +18,7 @@ import {
   type Writer,
 } from '../backend.js';
 import { type Drafting, draftWriter, type SavedDraft } from '../draft-writer.js';
-import { entryOf, readFile, statFile, walk } from './read.js';
+import { readFile, stampOf, statFile, walk } from './read.js';
 import { mismatch, type Root } from './root.js';
 import { link, lstat, unlink, writeNew } from './system.js';
 
@@ -200,7 +200,9 @@ export class Folder implements Backend {
     checksums?: string[],
   ): Promise<Entry> {
     const [folder, target] = [posix.dirname(path), this.locate(path)];
-    const entry = { ...entryOf(path, await lstat(temporary).then(present)), checksums };
+    const written = await lstat(temporary);
+    if (!written) throw new Error('A file vanished as soon as it was written.');
+    const entry = { path, size: Number(written.size), stamp: stampOf(written), checksums };
     await approve(entry);
     await this.root.make(folder);
     this.root.unsynced.add(folder);
@@ -226,9 +228,4 @@ function keptBy({ source, replaces }: WriteOptions): { mode: number; time?: numb
   const { mode = 0o644, modifiedAt } = source.attributes ?? {};
   const time = modifiedAt !== undefined && modifiedAt >= 0 ? modifiedAt / 1000 : undefined;
   return { mode: mode & (replaces?.attributes?.mode ?? 0o777), time };
-}
-
-function present<T>(found: T | undefined): T {
-  if (!found) throw new Error('A file vanished as soon as it was written.');
-  return found;
 }

@@ -22,14 +22,19 @@ const PAGE = 256;
 /** A range up to this size is read in one call. */
 const AT_ONCE = 1024 * 1024;
 
-export function entryOf(path: string, { size, mtimeNs, ctimeNs, ino, mode }: BigIntStats): Entry {
+/** Without the time of the last change, which giving a file its name moves. */
+export function stampOf({ size, mtimeNs, ino }: BigIntStats): string {
+  return `${size} ${mtimeNs} ${ino}`;
+}
+
+export function entryOf(path: string, stats: BigIntStats): Entry {
+  const { size, mtimeNs, ctimeNs, mode } = stats;
   return {
     path,
     name: nameOf(path),
     size: Number(size),
     version: `"${digest(`${size} ${mtimeNs} ${ctimeNs}`)}"`,
-    // Without the time of the last change, which giving the file its name moves.
-    stamp: `${size} ${mtimeNs} ${ino}`,
+    stamp: stampOf(stats),
     attributes: { modifiedAt: Number(mtimeNs / 1000n) / 1000, mode: Number(mode) & 0o777 },
   };
 }

@@ -1,6 +1,6 @@
 import type { BigIntStats } from 'node:fs';
 import { mkdir, realpath, stat } from 'node:fs/promises';
-import { isAbsolute, join, posix, relative, resolve, sep } from 'node:path';
+import { isAbsolute, posix, relative, resolve, sep } from 'node:path';
 import { codeOf, ignore } from '../../../../src/base/errors.js';
 import { isDiskFull } from '../../../../src/files/file-errors.js';
 import type { ToolError } from '../../../../src/index.js';
@@ -54,7 +54,7 @@ export class Root {
   }
 
   resolve(path: string): string {
-    return join(this.real, path);
+    return this.real === sep ? sep + path : this.real + sep + path;
   }
 
   hides({ dev, ino }: BigIntStats): boolean {

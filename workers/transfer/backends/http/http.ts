@@ -66,7 +66,7 @@ export class Http implements Backend {
     let reply: Reply | undefined;
     const ask = async (asked: ReadOptions['range']): Promise<Reply> => {
       reply?.close();
-      return (reply = await this.session.get(requestHeaders({ ...options, range: asked }), signal));
+      return (reply = await this.session.get(requestHeaders(options, asked), signal));
     };
     const refused = (statuses: number[]): boolean => {
       const { status, headers } = reply!;
@@ -92,7 +92,8 @@ export class Http implements Backend {
     const { session } = this;
     const { entry } = content;
     const suggested = suggestedName(reply.headers);
-    entry.name = (suggested ?? bestName(session.first.url, session.last.url)).slice(-1024);
+    entry.name =
+      options.savedAs || (suggested ?? bestName(session.first.url, session.last.url)).slice(-1024);
     entry.checksums =
       reply.status < 300 ? claimedChecksums(reply, content.end >= (entry.size ?? 0)) : [];
     let head: Buffer;

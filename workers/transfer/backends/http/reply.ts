@@ -9,12 +9,15 @@ import { UNKNOWN_TYPE } from '../media-type.js';
 /** From the strongest down, with the bytes that each has. */
 const DIGESTS = Object.entries({ sha256: 32, sha512: 64, sha1: 20, md5: 16, crc32c: 4, crc32: 4 });
 
-export function requestHeaders({ range, known, unless }: ReadOptions): Record<string, string> {
-  return {
-    ...(range && { range: `bytes=${range.start}-${range.end === Infinity ? '' : range.end - 1}` }),
-    ...(range && known?.version && { 'if-range': known.version }),
-    ...(unless?.startsWith('"') && { 'if-none-match': unless }),
-  };
+export function requestHeaders(
+  { known, unless }: ReadOptions,
+  range?: ByteRange,
+): Record<string, string> {
+  const headers: Record<string, string> = {};
+  if (range) headers.range = `bytes=${range.start}-${range.end === Infinity ? '' : range.end - 1}`;
+  if (range && known?.version) headers['if-range'] = known.version;
+  if (unless?.startsWith('"')) headers['if-none-match'] = unless;
+  return headers;
 }
 
 /** `bytes 0-9/100` has both; the reply to a range past the end has only the size. */
@@ -46,6 +49,7 @@ export function entryOf(path: string, { status, headers }: ReplyHead): Entry {
 
 /** The strongest checksum that the headers give for the whole file, as it is sent. */
 export function claimedChecksums({ headers }: ReplyHead, whole: boolean): Checksum[] {
+  if (!Object.keys(headers).some((name) => /digest|hash|md5|checksum/.test(name))) return [];
   const text = (name: string): string => String(headers[name] ?? '');
   // Google unpacks a file that it stores packed, and still gives the hash of what it stores.
   const stored = text('x-goog-stored-content-encoding').replace('identity', '');

@@ -44,9 +44,14 @@ export class Session {
     const { url } = target;
     const home = url.origin === this.first.url.origin;
     const authorization = basicCredentials(url) ?? (home && basicCredentials(this.first.url));
-    const callers = { ...(authorization && { authorization }), ...(home && this.headers) };
     const cookie = await this.#cookies.header(url, home ? this.headers.cookie : undefined);
-    const headers = { accept: '*/*', ...callers, ...(cookie && { cookie }), ...request.headers };
+    const headers = {
+      accept: '*/*',
+      ...(authorization && { authorization }),
+      ...(home && this.headers),
+      ...(cookie && { cookie }),
+      ...request.headers,
+    };
     const lenient = this.#sloppy === url.origin;
     const { signal } = this.access;
     try {

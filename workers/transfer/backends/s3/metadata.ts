@@ -40,20 +40,19 @@ export function headersFor(key: string, { source, note }: WriteOptions): Record<
     'content-type': mediaTypeOf(key, source.name) ?? mediaType,
     ...kept,
   };
-  const added = {
-    // A note that does not fit leaves the object to the index, which has it too.
-    ...(note && { [NOTE]: Buffer.from(formatNote(note, stampOf(key))).toString('base64url') }),
-    ...(modifiedAt && !source.hints?.isObject && { [TIME]: String(modifiedAt / 1000) }),
-    ...(mode && !source.hints?.isObject && { [MODE]: (0o100000 | mode).toString(8) }),
+  let room =
+    MAX_METADATA -
+    Object.entries(kept ?? {})
+      .flat()
+      .join('').length;
+  const add = (name: string, value: string): void => {
+    if ((room -= name.length + value.length) >= 0) headers[name] = value;
   };
-  for (const [name, value] of Object.entries(added))
-    if (metadataSize({ ...headers, [name]: value }) <= MAX_METADATA) headers[name] = value;
+  // A note that does not fit leaves the object to the index, which has it too.
+  if (note) add(NOTE, Buffer.from(formatNote(note, stampOf(key))).toString('base64url'));
+  if (modifiedAt && !source.hints?.isObject) add(TIME, String(modifiedAt / 1000));
+  if (mode && !source.hints?.isObject) add(MODE, (0o100000 | mode).toString(8));
   return headers;
-}
-
-function metadataSize(headers: Record<string, string>): number {
-  const own = Object.entries(headers).filter(([name]) => name.startsWith('x-amz-meta-'));
-  return own.flat().join('').length;
 }
 
 function stampOf(key: string): string {

@@ -121,7 +121,7 @@ export class S3 implements Backend {
     const request = {
       method: 'GET',
       key: this.#allowed(key),
-      headers: requestHeaders(options),
+      headers: requestHeaders(options, range),
       signal,
     };
     const reply = await this.client.send(request).catch((error: unknown) => {
@@ -133,6 +133,7 @@ export class S3 implements Backend {
     const close = (): void => reply.close();
     try {
       const { entry, end } = checkReply(key, reply, options);
+      if (reply.status === 304) return { entry, end, ranges: 'yes', chunks: reply.body(), close };
       entry.checksums = claimedChecksums(reply, end === entry.size && !range?.start);
       if (entry.hints?.encoding) entry.warning = AS_SENT;
       return {
@@ -164,7 +165,9 @@ export class S3 implements Backend {
     };
     const headers = headersFor(key, options);
     return this.#publish({ path: key, size: bytes.length }, options, false, async (condition) => {
-      return (await call(this.client, { ...request, headers: { ...headers, ...condition } })).etag;
+      return (
+        await call(this.client, { headers: Object.assign({}, headers, condition), ...request })
+      ).etag;
     });
   }
 
@@ -329,7 +332,7 @@ export class S3 implements Backend {
         : { 'if-none-match': '*' };
     try {
       const etag = await send(conditional ? condition : {});
-      return { ...file, version: etag, stamp: etag };
+      return Object.assign(file, { version: etag, stamp: etag });
     } catch (error) {
       const [status, { name }] = [statusOf(error), error as Error];
       if (
@@ -346,14 +349,13 @@ export class S3 implements Backend {
 
   #described(entry: Entry, headers: IncomingHttpHeaders): Entry {
     const { path, version, attributes, hints } = entry;
-    return {
-      ...entry,
+    Object.assign(attributes!, attributesIn(headers));
+    hints!.isObject = true;
+    return Object.assign(entry, {
       name: nameOf(path),
       stamp: version,
       note: noteIn(headers, path),
-      attributes: { ...attributes, ...attributesIn(headers) },
-      hints: { ...hints, isObject: true },
-    };
+    });
   }
 
   #hides(key: string): boolean {
