@@ -12,17 +12,23 @@ const PER_FOLDER = 100;
 /** The seconds that one worker needs under the limit of the row `workers`. */
 const LIMITED_TIME = 16;
 
-type Side = 'longhaul' | 'rclone';
+type Side = 'longhaul' | 'rclone' | 's5cmd';
 
 interface Route {
   title: string;
-  from: 'nginx' | 'S3';
+  from: 'nginx' | 'slow origin' | 'folder' | 'S3';
   to: 'folder' | 'S3';
 }
 
 const TO_FOLDER: Route = { title: 'HTTP to a folder', from: 'nginx', to: 'folder' };
 const TO_S3: Route = { title: 'HTTP to S3', from: 'nginx', to: 'S3' };
 const FROM_S3: Route = { title: 'S3 to a folder', from: 'S3', to: 'folder' };
+const FOLDER_TO_S3: Route = { title: 'a folder to S3', from: 'folder', to: 'S3' };
+const DISTANT: Route = {
+  title: 'from an origin that takes 50 ms to answer',
+  from: 'slow origin',
+  to: 'folder',
+};
 
 /** The name of each side's latest copy, by side and route. */
 const latest = new Map<string, string>();
@@ -110,34 +116,50 @@ async function copySet(
   const name = again ? latest.get(key)! : emptyDestination(testbed, key);
   await run('sync', ['--file-system', directory]);
 
-  if (side === 'rclone') {
-    const from = route.from === 'S3' ? `:s3:bench/${set}` : `:http:${set}/`;
-    const to = route.to === 'S3' ? `:s3:bench/${name}` : join(directory, 'copies', name);
-    // With nothing to transfer, this flag makes it fail.
-    return testbed.rclone('copy', from, to, '--transfers=16', `--error-on-no-transfer=${!again}`);
+  const origin = route.from === 'slow origin' ? await testbed.slowOrigin(50) : nginx;
+  const [local, copied] = [join(directory, 'www', set), join(directory, 'copies', name)];
+
+  if (side === 's5cmd') {
+    const from = route.from === 'S3' ? `s3://bench/${set}/*` : `${local}/*.bin`;
+    return testbed.s5cmd('cp', from, route.to === 'S3' ? `s3://bench/${name}/` : `${copied}/`);
   }
-  const source =
-    route.from === 'S3'
-      ? { from: `s3://bench/${set}/` }
-      : { manifest: `${nginx}/${set}/SHA256SUMS` };
+  if (side === 'rclone') {
+    const from =
+      { S3: `:s3:bench/${set}`, folder: local }[route.from as string] ??
+      `:http,url='${origin}':${set}/`;
+    const flags = [
+      // rclone asks about each file before it fetches it, with its checkers.
+      ...(route === DISTANT ? ['--transfers=64', '--checkers=64'] : ['--transfers=16']),
+      '--include=*.bin',
+      // With nothing to transfer, this makes it fail.
+      `--error-on-no-transfer=${!again}`,
+    ];
+    return testbed.rclone('copy', from, route.to === 'S3' ? `:s3:bench/${name}` : copied, ...flags);
+  }
+  const source = { S3: { from: `s3://bench/${set}/` }, folder: { from: set, include: ['*.bin'] } }[
+    route.from as string
+  ] ?? { manifest: `${origin}/${set}/SHA256SUMS` };
   const to = route.to === 'S3' ? `s3://bench/${name}` : name;
   return copy(longhaul, { ...source, to }, { [again ? 'skipped' : 'copied']: count });
 }
 
-function besideRclone(routes: Route[], target: string, again = false): Row {
+function beside(peers: Side[], routes: Route[], target: string, again = false): Row {
   return async (testbed, rounds, _size, files) => {
     for (const route of routes) {
       const title = route.title + (again ? ', with nothing changed' : '');
       console.log(`${files} files of 64 KiB, ${title} (target: ${target})`);
-      await compare(rounds, () => copySet(testbed, 'longhaul', route, files, again), {
-        'rclone copy --transfers 16': () => copySet(testbed, 'rclone', route, files, again),
-      });
+      const measure = (side: Side) => () => copySet(testbed, side, route, files, again);
+      await compare(
+        rounds,
+        measure('longhaul'),
+        Object.fromEntries(peers.map((peer) => [peer, measure(peer)])),
+      );
     }
   };
 }
 
 const urlToS3: Row = async (testbed, rounds, size) => {
-  console.log(`${inMiB(size)}, a URL straight to S3 (target: 1.0×)`);
+  console.log(`${inMiB(size)}, a URL straight to S3 (target: 1.2×)`);
   const source = await testbed.source(size);
   const url = `${testbed.nginx}/${source.name}`;
   const files = [{ url, checksum: `sha256:${source.sha256}` }];
@@ -152,11 +174,11 @@ const urlToS3: Row = async (testbed, rounds, size) => {
   );
 };
 
-const workers: Row = async (testbed, rounds, _size, files) => {
-  const count = Math.ceil(files / 10);
+const workers: Row = async (testbed, rounds) => {
+  const count = 100;
   const limit = Math.ceil((count * FILE_SIZE) / LIMITED_TIME);
   console.log(
-    `${count} files of 64 KiB on four workers, each under --max-bandwidth ${limit} (target: 0.285×, or 3.5 times as fast)`,
+    `${count} files of 64 KiB on four workers, each under --max-bandwidth ${limit} (target: about 0.25×)`,
   );
   const manifest = `${testbed.nginx}/${served(testbed, count)}/SHA256SUMS`;
   const env = {
@@ -171,8 +193,8 @@ const workers: Row = async (testbed, rounds, _size, files) => {
   await Promise.all([four.close(), one.close()]);
 };
 
-const manyFiles: Row = async (testbed, _rounds, _size, files) => {
-  const count = files * 10;
+const manyFiles: Row = async (testbed) => {
+  const count = 200_000;
   console.log(`A worker's peak memory for ${count} files of 1 KiB (target: 250 MiB)`);
   const source = await testbed.source(1024);
   const entry = {
@@ -185,20 +207,22 @@ const manyFiles: Row = async (testbed, _rounds, _size, files) => {
     (_none, index) => `${JSON.stringify({ ...entry, path: pathOf(index) })}\n`,
   );
   writeFileSync(join(testbed.directory, 'www/many.jsonl'), lines.join(''));
-  await testbed.replaceWorker('SIGTERM');
-  const idle = peakMemory(testbed.worker.pid);
   const args = { manifest: `${testbed.nginx}/many.jsonl`, to: emptyDestination(testbed, 'many') };
-  const { seconds } = await copy(testbed.longhaul, args, { copied: count });
-  console.log(
-    `  ${inMiB(peakMemory(testbed.worker.pid))} (${inMiB(idle)} before it), in ${seconds.toFixed(1)} s`,
-  );
+  for (const outcome of ['copied', 'skipped']) {
+    await testbed.replaceWorker('SIGTERM');
+    const idle = peakMemory(testbed.worker.pid);
+    const { seconds } = await copy(testbed.longhaul, args, { [outcome]: count });
+    const peak = inMiB(peakMemory(testbed.worker.pid));
+    console.log(`  ${outcome}: ${peak} (${inMiB(idle)} before it), in ${seconds.toFixed(1)} s`);
+  }
 };
 
 export const COPY_ROWS: Record<string, Row> = {
-  toFolder: besideRclone([TO_FOLDER], '1.5×'),
-  toS3: besideRclone([TO_S3], '1.0×'),
-  fromS3: besideRclone([FROM_S3], '1.0×'),
-  unchanged: besideRclone([TO_FOLDER, TO_S3, FROM_S3], '1.0×', true),
+  toFolder: beside(['rclone'], [TO_FOLDER], '2.0×'),
+  toS3: beside(['rclone'], [TO_S3], '1.1×'),
+  unchanged: beside(['rclone'], [TO_FOLDER, TO_S3], '1.0×', true),
+  distant: beside(['rclone'], [DISTANT], '1.0×'),
+  folderAndS3: beside(['rclone', 's5cmd'], [FOLDER_TO_S3, FROM_S3], 'none'),
   urlToS3,
   workers,
   manyFiles,

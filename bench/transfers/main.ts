@@ -1,4 +1,4 @@
-// npm run bench:transfers -- [row…] [--rounds 5] [--size 1GiB] [--files 10000].
+// npm run bench:transfers -- [row…] [--rounds 5] [--size 1GiB] [--files 3000].
 // docs/performance.md says what it needs.
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -14,7 +14,7 @@ const { values, positionals } = parseArgs({
   options: {
     rounds: { type: 'string', default: '5' },
     size: { type: 'string', default: '1GiB' },
-    files: { type: 'string', default: '10000' },
+    files: { type: 'string', default: '3000' },
   },
 });
 const rows = positionals.length > 0 ? positionals : Object.keys(ROWS);

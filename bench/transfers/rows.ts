@@ -74,7 +74,12 @@ const upload: Row = async (testbed, rounds, size) => {
       );
   await compare(
     rounds,
-    () => testbed.transfer('upload', { path: source.name, to: 's3://bench/longhaul' }, source),
+    () =>
+      testbed.transfer(
+        'upload',
+        { path: source.name, to: 's3://bench/longhaul', overwrite: 'always' },
+        source,
+      ),
     {
       rclone: rclone(),
       // It then makes no hash of the whole file, which Longhaul still does.
@@ -120,7 +125,12 @@ const resume: Row = async (testbed, rounds, size) => {
 /** Each in a fresh worker. */
 function memory(
   title: string,
-  cases: [what: string, size: number, count: number, kind: 'download' | 'to S3' | 'upload'][],
+  cases: [
+    what: string,
+    size: number,
+    count: number,
+    kind: 'download' | 'to S3' | 'URL to S3' | 'upload',
+  ][],
 ): Row {
   return async (testbed) => {
     console.log(title);
@@ -133,8 +143,19 @@ function memory(
       const idle = peakMemory(testbed.worker.pid);
       const one = (index: number): Promise<Cost> =>
         kind === 'upload'
-          ? testbed.transfer('upload', { path: source.name, to: `s3://bench/${index}` }, source)
-          : testbed.transfer('download', { url: `${testbed.nginx}/${source.name}` }, source);
+          ? testbed.transfer(
+              'upload',
+              { path: source.name, to: `s3://bench/${index}`, overwrite: 'always' },
+              source,
+            )
+          : testbed.transfer(
+              'download',
+              {
+                url: `${testbed.nginx}/${source.name}`,
+                ...(kind === 'URL to S3' && { to: `s3://bench/${index}`, overwrite: 'always' }),
+              },
+              source,
+            );
       await Promise.all(Array.from({ length: count }, (_none, index) => one(index)));
       console.log(
         `  ${what.padEnd(44)} ${inMiB(peakMemory(testbed.worker.pid))} (${inMiB(idle)} before it)`,
@@ -154,12 +175,14 @@ export const FILE_ROWS: Record<string, Row> = {
     ['1 GiB download into the S3 store', GiB, 1, 'to S3'],
     ['1 GiB upload to S3', GiB, 1, 'upload'],
   ]),
-  large: memory("A worker's peak memory with a larger file (target: 200 MiB)", [
+  large: memory("A worker's peak memory with a larger file (target: 250 MiB)", [
     ['10 GiB download', 10 * GiB, 1, 'download'],
+    ['5 GiB from a URL to S3', 5 * GiB, 1, 'URL to S3'],
   ]),
   eight: memory("A worker's peak memory with eight transfers at once (target: 400 MiB)", [
     ['256 MiB downloads', 256 * MiB, 8, 'download'],
     ['256 MiB downloads into the S3 store', 256 * MiB, 8, 'to S3'],
+    ['256 MiB from a URL to S3', 256 * MiB, 8, 'URL to S3'],
     ['256 MiB uploads to S3', 256 * MiB, 8, 'upload'],
   ]),
 };

@@ -1,13 +1,14 @@
 import { createHash } from 'node:crypto';
-import { mkdir, open } from 'node:fs/promises';
+import { mkdir, open, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   deployProcesses,
   type ProcessDeployment,
   type Worker,
 } from '../../test/support/deployment.js';
 import { AWS_ENV, startMinio, startNginx } from '../../test/support/origin-servers.js';
-import { bytes, MiB } from '../../test/support/origin.js';
+import { bytes, MiB, type Origin, startOrigin } from '../../test/support/origin.js';
 import { type Env, type Process, temporaryDirectory } from '../../test/support/process.js';
 import { program } from '../../test/support/programs.js';
 import { Wire2025 } from '../../test/support/wire.js';
@@ -23,6 +24,7 @@ export interface Source {
 /** nginx, MinIO, and a deployment of one front end and one worker, all on this machine. */
 export class Testbed {
   readonly #sources = new Map<number, Source>();
+  #slowOrigin?: Promise<Origin>;
 
   private constructor(
     readonly directory: string,
@@ -66,13 +68,12 @@ export class Testbed {
     await this.longhaul.addWorker(env);
   }
 
-  /** Runs rclone, for which `:s3:` is MinIO and `:http:` is nginx. */
+  /** Runs rclone, for which `:s3:` is MinIO. */
   rclone(...args: string[]): Promise<Cost> {
     return costOfPrograms(() =>
       run(program('rclone'), [
         ...args,
         '--config=',
-        `--http-url=${this.nginx}`,
         '--s3-no-check-bucket',
         '--s3-provider=Minio',
         `--s3-endpoint=${this.minio}`,
@@ -80,6 +81,29 @@ export class Testbed {
         `--s3-secret-access-key=${AWS_ENV.AWS_SECRET_ACCESS_KEY}`,
       ]),
     );
+  }
+
+  s5cmd(...args: string[]): Promise<Cost> {
+    const flags = ['--log=error', `--endpoint-url=${this.minio}`];
+    return costOfPrograms(() => run(program('s5cmd'), [...flags, ...args], AWS_ENV));
+  }
+
+  /** The URL of a server that has nginx's files, and waits before each answer. */
+  async slowOrigin(delay: number): Promise<string> {
+    this.#slowOrigin ??= startOrigin(async ({ request, response }) => {
+      const path = join(this.directory, 'www', request.url!.replace(/\/$/, '/index.html'));
+      const [content, { mtime }] = await Promise.all([readFile(path), stat(path), sleep(delay)]);
+      const type = path.endsWith('.html') ? 'text/html' : 'application/octet-stream';
+      const headers = {
+        'content-length': content.length,
+        'content-type': type,
+        'last-modified': mtime.toUTCString(),
+      };
+      response.writeHead(200, headers).end(content);
+    });
+    const origin = await this.#slowOrigin;
+    origin.hits.length = 0;
+    return origin.url;
   }
 
   /** A file that nginx serves. Past its first GiB it is a hole, to spare the disk. */
