@@ -46,6 +46,8 @@ export interface ReplyHead {
 export interface Reply extends ReplyHead {
   /** The bytes as sent, never decoded. A chunk is good only until the next is asked for. */
   body(): AsyncGenerator<Buffer>;
+  /** In place of `body`: all of it, for the caller to keep, if it has come already. */
+  arrived(this: void): Buffer | undefined;
   /** Discards whatever of the body has not been read. */
   close(): void;
 }
@@ -161,6 +163,7 @@ export class HttpClient {
       headers: lenient ? withoutControls(response.headers) : response.headers,
       host,
       body: () => this.#body(response, failed),
+      arrived: () => (response.complete && (response.read() as Buffer | null)) || undefined,
       // If the whole reply has arrived, the connection can be reused.
       close: () =>
         void (response.complete && request.writableEnded ? response.resume() : request.destroy()),

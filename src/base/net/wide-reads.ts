@@ -64,7 +64,7 @@ let closedPort: MessagePort | undefined;
 /** Frees a chunk of a body that has been used, rather than leave it to V8. */
 export function free(chunk: Buffer): void {
   // Where the parser does not copy, a chunk's memory may still be the socket's.
-  if (!shared || chunk.length !== chunk.buffer.byteLength) return;
+  if (!shared || chunk.length === 0 || chunk.length !== chunk.buffer.byteLength) return;
   if (!closedPort) (closedPort = new MessageChannel().port1).close();
   try {
     closedPort.postMessage(null, [chunk.buffer as ArrayBuffer]);

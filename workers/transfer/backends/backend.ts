@@ -23,7 +23,7 @@ export interface Backend {
   prepare?(folder: string, parent?: string): Promise<void>;
   /** Makes equal the paths that it takes for one, such as `A.txt` and `a.txt`. */
   folding?(): Promise<(path: string) => string>;
-  /** Writes a small file at once. */
+  /** Writes a small file at once. It may free `bytes`. */
   put?(path: string, bytes: Buffer, options: WriteOptions): Promise<Entry>;
   /** Begins a file of any size, or goes on from what its writer saved: `undefined` if that is lost. */
   begin?(path: string, options: WriteOptions, saved?: unknown): Promise<Writer | undefined>;
@@ -132,6 +132,8 @@ export interface Content {
   ranges: 'yes' | 'maybe' | 'no';
   /** A chunk is good only until the next is asked for. */
   chunks: AsyncIterable<Buffer>;
+  /** In place of `chunks`: all of them, for the caller to keep, if they have come already. */
+  arrived?(): Buffer | undefined;
   close(): void;
 }
 
@@ -144,7 +146,7 @@ export interface WriteOptions {
   /** A writer gives `approve` the content's checksums by these. */
   algorithms: string[];
   /** Called just before the file takes its name, which it does only if this resolves. */
-  approve(file: Entry): Promise<void>;
+  approve(this: void, file: Entry): Promise<void>;
   pace?: Pace;
 }
 

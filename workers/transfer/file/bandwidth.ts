@@ -40,15 +40,3 @@ export function paceOf(settings: Bandwidth, signal: AbortSignal): Pace | undefin
 export function countBytes(direction: 'download' | 'upload', bytes: number): void {
   if (transfers.hasSubscribers) transfers.publish({ direction, bytes });
 }
-
-/** Bytes from the network, counted, and no faster than the limit. */
-export async function* received(
-  chunks: AsyncIterable<Buffer>,
-  pace?: Pace,
-): AsyncGenerator<Buffer> {
-  for await (const chunk of chunks) {
-    if (pace) await pace(chunk.length);
-    countBytes('download', chunk.length);
-    yield chunk;
-  }
-}

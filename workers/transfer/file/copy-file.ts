@@ -10,11 +10,12 @@ import {
   under,
 } from '../backends/backend.js';
 import { algorithmsFor, type Checksum, checksumsOf, sha256In } from '../checksum.js';
-import { classified, failure } from '../failures.js';
+import { classified, failure, kindOf } from '../failures.js';
 import { decide, type Decision, knownChecksums, mayReplace, type Source } from './decide.js';
 import type { Job } from './job.js';
+import { checksumsAt } from './read.js';
 import { State } from './state.js';
-import { checksumsAt, Transfer, Unneeded } from './transfer.js';
+import { Transfer, Unneeded } from './transfer.js';
 
 /** How often a file is looked at again because something else has taken its path meanwhile. */
 const MAX_RACES = 3;
@@ -45,8 +46,9 @@ export async function copyFile(job: Job): Promise<Outcome> {
         continue;
       }
       const error = thrown instanceof Occupied ? conflict() : classified(thrown);
-      // What cannot be removed now is left to the task's cleanup.
-      if (error instanceof ToolError) await state.discard().catch(ignore);
+      // Credentials can be renewed. What cannot be removed now is left to the task's cleanup.
+      if (error instanceof ToolError && !/^(unauthorized|forbidden)$/.test(kindOf(error)!))
+        await state.discard().catch(ignore);
       throw error;
     }
   }
@@ -90,8 +92,10 @@ class Try {
       let decision = this.#decide();
       if (decision === 'compare' && this.#source.checksums?.length)
         decision = await this.#hashCopy();
-      if (decision === 'compare' && !partial && !this.#source.version)
-        decision = (await this.#open(), this.#decide());
+      if (decision === 'compare' && !partial && !this.#source.version) {
+        await this.#open();
+        decision = this.#decide();
+      }
       if (decision === 'compare' && (job.dryRun || !mayReplace(existing!, job.overwrite)))
         decision = await this.#hashBoth();
 
@@ -138,6 +142,7 @@ class Try {
   async #hashCopy(): Promise<Decision> {
     const existing = this.#existing!;
     existing.checksums = await checksumsAt(
+      this.job,
       this.#to,
       existing,
       algorithmsFor(this.#source.checksums),
@@ -150,7 +155,7 @@ class Try {
     if (end < (entry.size ?? 0)) this.#content!.close();
     const whole =
       end < (entry.size ?? 0)
-        ? checksumsAt(this.job.from, entry, ['sha256'])
+        ? checksumsAt(this.job, this.job.from, entry, ['sha256'])
         : checksumsOf(chunks, ['sha256']);
     const [checksums] = await Promise.all([whole, this.#copySha256()]);
     this.#source.checksums = checksums;
@@ -160,7 +165,7 @@ class Try {
   async #copySha256(): Promise<string | undefined> {
     const existing = this.#existing!;
     if (!sha256In(knownChecksums(existing)))
-      existing.checksums = await checksumsAt(this.#to, existing, ['sha256']);
+      existing.checksums = await checksumsAt(this.job, this.#to, existing, ['sha256']);
     return sha256In(knownChecksums(existing));
   }
 

@@ -5,9 +5,7 @@ import type { Backend, Place, StartOver } from '../backends/backend.js';
 import { type SavedFile, Store } from '../backends/store.js';
 import { classified, failure } from '../failures.js';
 import { type FileState, type Job, PARTIAL, type PartialCopy } from './job.js';
-
-/** A file up to this size is fetched whole into memory, and needs no checkpoint. */
-export const SMALL = 2 * 1024 * 1024;
+import { SMALL } from './read.js';
 
 /** Removes an unfinished copy or, with `keep`, leaves it for the same call to go on from. */
 export async function settlePartial(

@@ -7,18 +7,18 @@ import {
   type Entry,
   type Note,
   type Place,
-  type ReadOptions,
   StartOver,
   type WriteOptions,
   type Writer,
 } from '../backends/backend.js';
 import { algorithmsFor, type Checksum, checksumsOf, verify } from '../checksum.js';
 import { failure, kindOf } from '../failures.js';
-import { countBytes, received } from './bandwidth.js';
+import { countBytes } from './bandwidth.js';
 import { Checkpointer } from './checkpointer.js';
 import { fetchRanges } from './fetch.js';
 import type { Job, PartialCopy } from './job.js';
-import { SMALL, type State } from './state.js';
+import { checksumsAt, read, readSmall, SMALL } from './read.js';
+import type { State } from './state.js';
 
 /** What was fetched is what the destination has already. */
 export class Unneeded extends Error {}
@@ -28,28 +28,6 @@ export interface Goal {
   to: Place;
   replaces?: Entry;
   isNeeded(found: Checksum[]): Promise<boolean>;
-}
-
-export async function checksumsAt(
-  { backend, path }: Place,
-  entry: Entry,
-  algorithms: string[],
-  signal?: AbortSignal,
-): Promise<Checksum[]> {
-  if (entry.stored && algorithms.length === 1) return entry.checksums!;
-  async function* chunks(): AsyncGenerator<Buffer> {
-    for (let at = 0; at < entry.size!;) {
-      const range = { start: at, end: entry.size! };
-      const content = await backend.read(path, { range, known: entry.version ? entry : undefined });
-      try {
-        for await (const chunk of content.chunks) yield (signal?.throwIfAborted(), chunk);
-      } finally {
-        content.close();
-      }
-      at = content.end;
-    }
-  }
-  return checksumsOf(chunks(), algorithms, entry.size);
 }
 
 /** The copy, and what the source said of itself. */
@@ -70,7 +48,7 @@ export class Transfer {
     const { source, path, refusePages } = this.job;
     const { noRanges, raw } = this.state.value;
     const checked = !!source.checksums?.length || source.size !== undefined;
-    const content = await this.#read({
+    const content = await read(this.job, this.job.from, {
       range:
         noRanges || (source.size ?? Infinity) <= SMALL ? undefined : { start: 0, end: Infinity },
       refusePages: checked ? undefined : refusePages,
@@ -92,12 +70,14 @@ export class Transfer {
       content ??= await this.open();
       const source = this.#expected(content.entry);
       if (source.size !== undefined) this.#checkSize(source.size);
-      const small =
-        goal.to.backend.put && (source.size ?? 0) <= SMALL && (await this.#buffer(content));
+      const report = (done: number): void => this.#report(done, source.size);
+      const small = goal.to.backend.put && (await readSmall(this.job, content, report));
       if (small)
         return { file: await this.#put(goal, source, small).finally(() => free(small)), source };
-      if (await this.state.inherit(source.size ?? Infinity))
-        return (content.close(), await this.run(goal));
+      if (await this.state.inherit(source.size ?? Infinity)) {
+        content.close();
+        return await this.run(goal);
+      }
 
       const vouched = source.version !== undefined || source.checksums!.length > 0;
       const joinable = vouched && content.ranges !== 'no' && !this.state.value.noRanges;
@@ -145,30 +125,6 @@ export class Transfer {
     return { file: await this.#published(file, source, []), source };
   }
 
-  /** The whole content, if it is small and comes without a fault. Otherwise it can be read again from its start. */
-  async #buffer(content: Content): Promise<Buffer | undefined> {
-    const rest = content.chunks[Symbol.asyncIterator]();
-    const head: Buffer[] = [];
-    let size = 0;
-    let next: Promise<IteratorResult<Buffer>> | undefined;
-    while (size <= SMALL) {
-      const read = await (next = rest.next()).catch(ignore);
-      if (read?.done && size === (content.entry.size ?? size))
-        return head.length === 1 ? head[0] : Buffer.concat(head);
-      if (!read || read.done) break;
-      head.push(Buffer.from(read.value));
-      this.#report((size += read.value.length), content.entry.size);
-      next = undefined;
-    }
-    if (size === 0) await next;
-    content.chunks = (async function* () {
-      yield* head;
-      await next;
-      yield* { [Symbol.asyncIterator]: () => rest };
-    })();
-    return undefined;
-  }
-
   async #put(goal: Goal, source: Entry, bytes: Buffer): Promise<Entry> {
     const { backend, path } = goal.to;
     const found = await checksumsOf([bytes], algorithmsFor(source.checksums), bytes.length);
@@ -203,7 +159,7 @@ export class Transfer {
     if (!writer) return undefined;
     try {
       hashing = apart
-        ? checksumsAt(from, source, algorithms, AbortSignal.any([signal, stop.signal]))
+        ? checksumsAt({ signal: AbortSignal.any([signal, stop.signal]) }, from, source, algorithms)
         : undefined;
       hashing?.catch(ignore);
       await this.#fetch(writer, partial, first);
@@ -226,9 +182,9 @@ export class Transfer {
     // With a checksum to vouch for the joins, a version that a CDN varies or gets wrong does no harm.
     const lax = !!from.backend.host && source.checksums!.length > 0;
     let [done, joined] = [bytesIn(writer.written), !first];
-    const read = async (range: ByteRange, stop?: AbortSignal): Promise<Content> => {
+    const readRange = async (range: ByteRange, stop?: AbortSignal): Promise<Content> => {
       joined = true;
-      const content = await this.#read({
+      const content = await read(this.job, from, {
         range,
         known: lax ? { ...source, version: undefined } : source,
         signal: stop,
@@ -253,7 +209,7 @@ export class Transfer {
     this.#report(done, source.size);
     try {
       await fetchRanges(
-        { read, writer, file: source, joinable, connections, first, received: onBytes },
+        { read: readRange, writer, file: source, joinable, connections, first, received: onBytes },
         signal,
       );
     } finally {
@@ -264,7 +220,7 @@ export class Transfer {
     if (!joined || lax || !from.backend.host) return;
     // A file may be rewritten in place while replies with its old version are open. Every byte was
     // checked as it came, so a source that has gone since is no reason to fail.
-    await read({ start: 0, end: 1 }).then(
+    await readRange({ start: 0, end: 1 }).then(
       (content) => content.close(),
       (error: unknown) =>
         error instanceof StartOver && error.why === 'changed' && Promise.reject(error),
@@ -344,13 +300,6 @@ export class Transfer {
     if (contentType)
       entry.attributes = { ...entry.attributes, headers: { 'content-type': contentType } };
     return entry;
-  }
-
-  async #read(options: ReadOptions): Promise<Content> {
-    const { from, pace } = this.job;
-    const content = await from.backend.read(from.path, options);
-    if (from.backend.host) content.chunks = received(content.chunks, pace);
-    return content;
   }
 
   #report(done: number, total: number | undefined): void {

@@ -82,7 +82,7 @@ export class NoteIndex {
   /** Only the notes of the `wanted` keys are kept in memory. */
   constructor(
     folder: Place,
-    private readonly wanted?: Set<string>,
+    private readonly wanted?: () => Set<string>,
   ) {
     this.#place = under(folder, `${OWN_FOLDER}/notes/index/`);
   }
@@ -110,12 +110,12 @@ export class NoteIndex {
   async write(lines: string[], prefix = '', name = newId()): Promise<Segment> {
     const { backend, path } = under(this.#place, `${prefix}-${name}`);
     const bytes = Buffer.from(lines.join('\n'));
-    await backend.put!(path, bytes, {
+    const { size = 0 } = await backend.put!(path, bytes, {
       source: { path },
       algorithms: [],
       approve: () => Promise.resolve(),
     });
-    return { path, size: bytes.length };
+    return { path, size };
   }
 
   async compact(): Promise<void> {
@@ -181,13 +181,13 @@ export class NoteIndex {
 
   /** By key, its lines. */
   async #read(segments: Segment[]): Promise<Map<string, string>> {
-    const found = new Map<string, string>();
+    const [found, wanted] = [new Map<string, string>(), this.wanted?.()];
     await inTurns(segments, async ({ path }) => {
       const text = await readText({ ...this.#place, path });
       if (text === undefined) throw new Gone();
       for (const line of text.split('\n')) {
         const key = line.slice(0, KEY_LENGTH);
-        if (this.wanted?.has(key) === false) continue;
+        if (wanted?.has(key) === false) continue;
         found.set(key, found.has(key) ? `${found.get(key)}\n${line}` : line);
       }
     });

@@ -8,7 +8,7 @@ import type { NoteBook } from '../file/job.js';
 import { keyOf, lineOf, NoteIndex, readText } from './note-index.js';
 
 /** How long a note waits for others to be written with. */
-const LINGER = 100;
+const LINGER = 500;
 
 /** The notes of the files under one folder of a destination. */
 export class Notes implements NoteBook {
@@ -91,15 +91,11 @@ export class Notes implements NoteBook {
   }
 
   #indexOf(path: string): NoteIndex {
-    const isOwn = path === this.folder.path;
-    if (!this.#indexes.has(path))
-      this.#indexes.set(
-        path,
-        new NoteIndex(
-          { ...this.folder, path },
-          isOwn && this.paths ? new Set(this.paths.map(keyOf)) : undefined,
-        ),
-      );
+    if (!this.#indexes.has(path)) {
+      const paths = path === this.folder.path ? this.paths : undefined;
+      const wanted = paths && ((): Set<string> => new Set(paths.map(keyOf)));
+      this.#indexes.set(path, new NoteIndex({ ...this.folder, path }, wanted));
+    }
     return this.#indexes.get(path)!;
   }
 

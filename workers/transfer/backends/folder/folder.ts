@@ -2,6 +2,7 @@ import { chmod, opendir, readdir, rename, rm, rmdir, utimes, writeFile } from 'n
 import { posix } from 'node:path';
 import { codeOf, ignore } from '../../../../src/base/errors.js';
 import { digest, isId, newId } from '../../../../src/base/id.js';
+import { free } from '../../../../src/base/net/wide-reads.js';
 import { checkHeadroom } from '../../../../src/files/blobs/disk/space.js';
 import { DiskStore } from '../../../../src/files/blobs/disk/store.js';
 import { unlessMissing, withFile } from '../../../../src/files/blobs/local-file.js';
@@ -98,6 +99,8 @@ export class Folder implements Backend {
         await checkHeadroom(this.locate(this.#scratch), bytes.length + ROOM);
       }
       await writeNew(temporary, bytes, keptBy(options));
+      // Its memory serves the next file while this one waits for its note.
+      free(bytes);
       return await this.#publish(temporary, path, options);
     } catch (error) {
       this.#room = 0;

@@ -48,10 +48,10 @@ export class Http implements Backend {
       const ranges = reply.status === 206 || rangeRefused ? 'yes' : 'maybe';
       const content: Content = { entry, end, ranges, chunks, close };
       if (rangeRefused) entry.hints = { ...entry.hints, rangeRefused };
-      if (reply.status === 416) entry.attributes = undefined;
-      return options.known || reply.status === 304
-        ? content
-        : await this.#asFile(content, reply, options);
+      if (options.known || reply.status === 304) return content;
+      await this.#asFile(content, reply, options);
+      if (reply.status < 300 && content.chunks === chunks) content.arrived = reply.arrived;
+      return content;
     } catch (error) {
       close();
       throw error;
@@ -88,7 +88,7 @@ export class Http implements Backend {
   }
 
   /** Makes of the reply that begins a file what a browser would save. */
-  async #asFile(content: Content, reply: Reply, options: ReadOptions): Promise<Content> {
+  async #asFile(content: Content, reply: Reply, options: ReadOptions): Promise<void> {
     const { session } = this;
     const { entry } = content;
     const suggested = suggestedName(reply.headers);
@@ -104,7 +104,7 @@ export class Http implements Backend {
       if (decoder) {
         // The length, the ranges and the checksums are those of the packed bytes.
         const chunks = decoded(content.chunks, decoder, reply.host);
-        content = { ...content, chunks, end: Infinity, ranges: 'no' };
+        Object.assign(content, { chunks, end: Infinity, ranges: 'no' });
         Object.assign(entry, { size: undefined, checksums: [], hints: { decoded: true } });
       } else if (!/gzip|br|deflate/.test(String(entry.hints.encoding))) entry.warning = AS_SENT;
     }
@@ -114,7 +114,6 @@ export class Http implements Backend {
     }
     const checked = options.checked || entry.checksums.length > 0 || entry.hints?.decoded;
     if (!isDelimited(reply) && !checked) content.chunks = confirmed(content.chunks, session, entry);
-    return content;
   }
 }
 

@@ -98,8 +98,9 @@ export function checkReply(
   const { status, headers, host } = reply;
   if (status === 304 && unless) return { entry: { path, version: unless }, end: 0 };
   const entry = entryOf(path, reply);
-  // An empty file has no first byte.
-  if (status === 416 && !known && entry.size === 0) return { entry, end: 0 };
+  // An empty file has no first byte. The type and the time are those of the error's page.
+  if (status === 416 && !known && entry.size === 0)
+    return { entry: { ...entry, attributes: undefined }, end: 0 };
   if (status === 416 && known) {
     // Nothing lies past the end, so the file is whole already. An error page need not carry the
     // file's validator, but under If-Range a changed file would have been sent.

@@ -141,6 +141,7 @@ export class S3 implements Backend {
         end,
         ranges: 'yes',
         chunks: reply.body(),
+        arrived: reply.arrived,
         close,
       };
     } catch (error) {
