@@ -120,7 +120,7 @@ async function copySet(
   const [local, copied] = [join(directory, 'www', set), join(directory, 'copies', name)];
 
   if (side === 's5cmd') {
-    const from = route.from === 'S3' ? `s3://bench/${set}/*` : `${local}/*.bin`;
+    const from = route.from === 'S3' ? `s3://bench/${set}/*` : `${local}/*/*.bin`;
     return testbed.s5cmd('cp', from, route.to === 'S3' ? `s3://bench/${name}/` : `${copied}/`);
   }
   if (side === 'rclone') {

@@ -10,7 +10,7 @@ import { retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Places } from '../places/places.js';
 import { deleteParts, type Ended, linesOfBatches, MAX_ROOM, startBatches } from './batch-tool.js';
-import { LISTED_SO_FAR, listSet, type SetInput } from './listing.js';
+import { LISTING, listSet, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
 import { FEW, PLAN, type Plan, plan } from './plan.js';
 import { count, type Line, type Tally } from './report.js';
@@ -20,8 +20,8 @@ const ROOM = 8 * 1024 * 1024;
 
 interface Input extends SetInput {
   to?: string;
-  overwrite: Overwrite;
-  dryRun: boolean;
+  overwrite?: Overwrite;
+  dryRun?: boolean;
 }
 
 export type SetResult = Tally &
@@ -37,14 +37,15 @@ export async function copySet(
   const { from = '', manifest, to, overwrite = 'own', dryRun = false } = input;
   const destination = (): Promise<Place> =>
     places.destination(to, { task: ctx.taskId, paths: true });
+  const saved = ctx.checkpoint('listed', LISTING);
   const planned = await once(ctx, 'plan', PLAN, () =>
     retried(ctx, 'plan', settings.transferRetries, async (advanced) => {
       const terms = { places, to: await destination(), overwrite, dryRun };
-      const saved = ctx.checkpoint('listed', LISTED_SO_FAR);
       return plan(await listSet(input, { ...terms, saved, advanced }), terms);
     }),
   );
   const { work, tally, revision, warning } = planned;
+  await files.delete(saved.value!.file);
 
   let batches: Ended = { inputs: [], results: [] };
   if (work) {
@@ -124,7 +125,7 @@ export async function cleanUpSet(
 ): Promise<void> {
   const files = [
     ctx.checkpoint('plan', PLAN).value?.work?.file,
-    ctx.checkpoint('listed', LISTED_SO_FAR).value?.file,
+    ctx.checkpoint('listed', LISTING).value?.file,
     // Release 0.2 kept its listing under this key.
     ctx.checkpoint('listing file', z.string()).value,
   ];

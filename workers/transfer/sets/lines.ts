@@ -1,8 +1,6 @@
 // Stored files of JSON lines: listings, the work of a copy, and reports.
 import type { ByteRange, Files } from '../../../src/index.js';
 
-const PAGE = 1000;
-
 export async function* linesOf(
   files: Files,
   file: string,
@@ -20,12 +18,4 @@ export async function* linesOf(
   } finally {
     input.destroy();
   }
-}
-
-export async function* textOf<T>(items: T[], format: (item: T) => string): AsyncGenerator<string> {
-  for (let at = 0; at < items.length; at += PAGE)
-    yield `${items
-      .slice(at, at + PAGE)
-      .map(format)
-      .join('\n')}\n`;
 }

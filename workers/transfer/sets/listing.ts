@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { isId } from '../../../src/base/id.js';
 import { decoded } from '../../../src/base/net/url-text.js';
-import { type Checkpoint, ToolError } from '../../../src/index.js';
+import { type Checkpoint, type Files, ToolError } from '../../../src/index.js';
 import { addressUnder, isInOwnFolder, isUrl, isWebAddress, splitAddress } from '../address.js';
 import { asFolder, type Entry, type Page, type Place } from '../backends/backend.js';
 import { classified, failure, kindOf, TransientError } from '../failures.js';
 import type { Places } from '../places/places.js';
 import { globFilter } from './globs.js';
-import { linesOf, textOf } from './lines.js';
+import { linesOf } from './lines.js';
 import { pathOfUrl, readManifest } from './manifest.js';
 
 const MAX_FILES = 1_000_000;
@@ -29,22 +29,24 @@ export interface Listed extends Pick<Entry, 'path' | 'size' | 'version' | 'check
   line?: number;
 }
 
-export interface Listing {
-  files: Listed[];
-  base?: string;
-  revision?: string;
-  warning?: string;
-}
-
-/** What a listing that was interrupted had found: a stored file of its entries, and where it goes on. */
-export const LISTED_SO_FAR = z
-  .object({ file: z.string(), cursor: z.unknown(), seen: z.number() })
-  .nullable();
+export const LISTING = z.object({
+  /** A stored file with a line for each file, since a large set would not fit in memory. */
+  file: z.string(),
+  files: z.number(),
+  /** How many more the globs have left out. */
+  skipped: z.number(),
+  /** Where it goes on, if it was interrupted. */
+  cursor: z.unknown().optional(),
+  base: z.string().optional(),
+  revision: z.string().optional(),
+  warning: z.string().optional(),
+});
+export type Listing = z.infer<typeof LISTING>;
 
 interface Context {
   places: Places;
   to: Place;
-  saved: Checkpoint<z.infer<typeof LISTED_SO_FAR>>;
+  saved: Checkpoint<Listing>;
   advanced(seen: number): void;
 }
 
@@ -55,67 +57,56 @@ export function addressOf({ from, path }: Listed, base = ''): string {
 /** The files that a call names and its globs let through. */
 export async function listSet(input: SetInput, context: Context): Promise<Listing> {
   const { places, saved } = context;
+  const before = saved.value;
+  if (before && before.cursor === undefined) return before;
   const globs = globFilter(input);
-  const listing: Listing = { files: [] };
-  const { files } = listing;
-  let { cursor, seen = 0 } = saved.value ?? {};
+  const listing: Listing = { file: '', files: 0, skipped: 0, ...before };
   let bytes = 0;
-  const skip = (path: string): boolean => {
-    const skipped = path.endsWith('/')
-      ? globs.excludesFolder(path.slice(0, -1))
-      : !globs.accepts(path);
-    if (skipped) seen++;
-    return skipped;
-  };
+  let interruption: { error: unknown } | undefined;
 
-  if (saved.value)
-    for await (const lines of linesOf(places.files, saved.value.file))
-      for (const line of lines) files.push(JSON.parse(line) as Listed);
-  try {
-    for await (const page of pagesOf(input, listing, context, skip, cursor)) {
-      for (const {
-        path: given,
-        from,
-        size,
-        version,
-        checksums,
-        problem,
-        line,
-      } of page.entries as Listed[]) {
-        const path = given.startsWith('./') ? given.replace(/^(\.\/)+/, '') : given;
-        if (skip(path)) continue;
-        if (files.push({ path, from, size, version, checksums, problem, line }) > MAX_FILES)
-          throw tooMany(`${MAX_FILES} files`);
-        if ((bytes += path.length) > MAX_PATH_BYTES) throw tooMany('256 MiB of paths');
-      }
-      ({ cursor } = page);
-      listing.revision = page.revision;
-      context.advanced(files.length + seen);
-    }
-  } catch (error) {
-    if (
-      cursor !== saved.value?.cursor &&
-      cursor !== undefined &&
-      classified(error) instanceof TransientError
-    ) {
-      const before = saved.value?.file;
-      const { file } = await places.files.write(
-        'listing.jsonl',
-        textOf(files, (one) => JSON.stringify(one)),
-      );
-      await saved.save({ file, cursor, seen });
-      if (before) await places.files.delete(before);
-    }
-    throw kindOf(error) === 'not_found' ? withGlobHint(error as ToolError, input) : error;
+  function skip(path: string): boolean {
+    const isFolder = path.endsWith('/');
+    const skipped = isFolder ? globs.excludesFolder(path.slice(0, -1)) : !globs.accepts(path);
+    if (skipped) listing.skipped++;
+    return skipped;
   }
-  if (files.length > 0) return listing;
-  if (seen === 0)
-    throw withGlobHint(
-      failure('no_files', 'There are no files there.', 'Check the address.'),
-      input,
-    );
-  const message = `None of the ${seen} files there passes "include" and "exclude".`;
-  throw failure('no_files', message, 'A glob is matched against the path under the source.');
+
+  function lineOf({ path: given, from, size, version, checksums, problem, line }: Listed): string {
+    const path = given.startsWith('./') ? given.replace(/^(\.\/)+/, '') : given;
+    if (skip(path)) return '';
+    if (++listing.files > MAX_FILES) throw tooMany(`${MAX_FILES} files`);
+    if ((bytes += path.length) > MAX_PATH_BYTES) throw tooMany('256 MiB of paths');
+    return `${JSON.stringify({ path, from, size, version, checksums, problem, line })}\n`;
+  }
+
+  async function* text(): AsyncGenerator<string | Buffer> {
+    if (before) yield* await places.files.read(before.file);
+    try {
+      for await (const page of pagesOf(input, listing, context, skip)) {
+        yield page.entries.map(lineOf).join('');
+        [listing.cursor, listing.revision] = [page.cursor, page.revision];
+        context.advanced(listing.files + listing.skipped);
+      }
+      listing.cursor = undefined;
+      if (listing.files === 0) throw noFiles(listing.skipped);
+    } catch (error) {
+      const gotFurther = listing.cursor !== undefined && listing.cursor !== before?.cursor;
+      if (!gotFurther || !(classified(error) instanceof TransientError))
+        throw listing.skipped === 0 ? withGlobHint(error, input) : error;
+      interruption = { error };
+    }
+  }
+
+  listing.file = (await places.files.write('listing.jsonl', text())).file;
+  await saved.save(listing);
+  if (before) await places.files.delete(before.file);
+  if (interruption) throw interruption.error;
+  return listing;
+}
+
+export async function* filesOf(files: Files, { file }: Listing): AsyncGenerator<Listed[]> {
+  for await (const lines of linesOf(files, file))
+    yield lines.map((line) => JSON.parse(line) as Listed);
 }
 
 async function* pagesOf(
@@ -123,7 +114,6 @@ async function* pagesOf(
   listing: Listing,
   { places, to }: Context,
   isSkipped: (path: string) => boolean,
-  cursor: unknown,
 ): AsyncGenerator<Omit<Page, 'entries'> & { entries: Listed[] }> {
   if (manifest) return yield* manifestPages(manifest, from, listing, places);
   if (files) {
@@ -160,7 +150,7 @@ async function* pagesOf(
   const isLeftOut = (inner: string): boolean =>
     isInOwnFolder(inner) || (inside !== undefined && inner.startsWith(inside));
   const skip = (inner: string): boolean => isLeftOut(inner) || isSkipped(inner);
-  for await (const page of backend.list(path, { cursor, skip, limit: MAX_FILES })) {
+  for await (const page of backend.list(path, { cursor: listing.cursor, skip, limit: MAX_FILES })) {
     const [only] = page.entries;
     if (only?.path === '')
       return yield { ...page, entries: [{ ...only, path: splitAddress(url).name, from }] };
@@ -225,9 +215,16 @@ function tooMany(limit: string): ToolError {
   );
 }
 
-function withGlobHint(error: ToolError, { from = '', manifest }: SetInput): ToolError {
+function noFiles(skipped: number): ToolError {
+  if (skipped === 0) return failure('no_files', 'There are no files there.', 'Check the address.');
+  const message = `None of the ${skipped} files there passes "include" and "exclude".`;
+  return failure('no_files', message, 'A glob is matched against the path under the source.');
+}
+
+function withGlobHint(error: unknown, { from = '', manifest }: SetInput): unknown {
   const [, folder, glob] = /^(.*?)\/([^/]*[*?[{].*)$/s.exec(manifest ? '' : from) ?? [];
-  if (!glob) return error;
+  if (!glob || !(error instanceof ToolError) || !/^(not_found|no_files)$/.test(kindOf(error)!))
+    return error;
   const nextStep = `"from" takes no glob. Write from: ${JSON.stringify(folder)}, include: ${JSON.stringify([`/${glob}`])}.`;
   return new ToolError(error.message, { ...error.diagnostics, nextStep });
 }

@@ -3,8 +3,8 @@ import { ToolError } from '../../../src/index.js';
 import { OWN_FOLDER } from '../address.js';
 import { type Note, type Place, under } from '../backends/backend.js';
 import { classified } from '../failures.js';
+import { KEY_LENGTH, Lines } from './note-lines.js';
 
-const KEY_LENGTH = 16;
 /** The segments of one prefix are merged when they are more than this, and split when they are larger. */
 const MAX_SEGMENTS = 8;
 const MAX_BYTES = 1024 * 1024;
@@ -77,7 +77,7 @@ export function currentLines(lines: string[]): string[] {
 export class NoteIndex {
   readonly #place: Place;
   #segments?: Promise<Map<string, Segment[]>>;
-  readonly #loaded = new Map<string, Promise<Map<string, string>>>();
+  readonly #loaded = new Map<string, Promise<Lines>>();
 
   /** Only the notes of the `wanted` keys are kept in memory. */
   constructor(
@@ -99,7 +99,7 @@ export class NoteIndex {
         if (!(error instanceof Gone)) throw error;
       });
       if (!found) return this.#again(segments, key, stamp);
-      if (found.has(key)) lines.push(...found.get(key)!.split('\n'));
+      lines.push(...found.get(key));
     }
     const row = rowsOf(lines).find(([noted]) => noted === stamp);
     return (
@@ -135,10 +135,10 @@ export class NoteIndex {
         );
         const merged = segments.splice(0, past < 0 ? segments.length : past);
         const groups = new Map<string, string[]>();
-        for (const [key, lines] of await this.#read(merged)) {
+        for (const [key, lines] of (await this.#read(merged)).byKey()) {
           const group = split ? key.slice(0, prefix.length + 1) : prefix;
           if (!groups.has(group)) groups.set(group, []);
-          groups.get(group)!.push(...currentLines(lines.split('\n')));
+          groups.get(group)!.push(...currentLines(lines));
         }
         await Promise.all(
           [...groups].map(async ([group, lines]) => {
@@ -179,26 +179,21 @@ export class NoteIndex {
     return segments;
   }
 
-  /** By key, its lines. */
-  async #read(segments: Segment[]): Promise<Map<string, string>> {
-    const [found, wanted] = [new Map<string, string>(), this.wanted?.()];
+  async #read(segments: Segment[]): Promise<Lines> {
+    const texts: Buffer[] = [];
     await inTurns(segments, async ({ path }) => {
-      const text = await readText({ ...this.#place, path });
-      if (text === undefined) throw new Gone();
-      for (const line of text.split('\n')) {
-        const key = line.slice(0, KEY_LENGTH);
-        if (wanted?.has(key) === false) continue;
-        found.set(key, found.has(key) ? `${found.get(key)}\n${line}` : line);
-      }
+      const text = await readAll({ ...this.#place, path });
+      if (!text) throw new Gone();
+      texts.push(text);
     });
-    return found;
+    return new Lines(texts, this.wanted?.());
   }
 }
 
 class Gone extends Error {}
 
 /** `undefined` if there is no such file. What cannot be read is empty. */
-export async function readText({ backend, path }: Place): Promise<string | undefined> {
+export async function readAll({ backend, path }: Place): Promise<Buffer | undefined> {
   try {
     const content = await backend.read(path);
     const chunks: Buffer[] = [];
@@ -207,11 +202,11 @@ export async function readText({ backend, path }: Place): Promise<string | undef
     } finally {
       content.close();
     }
-    return Buffer.concat(chunks).toString();
+    return Buffer.concat(chunks);
   } catch (thrown) {
     const error = classified(thrown);
     if (!(error instanceof ToolError)) throw error;
-    return error.diagnostics.kind === 'not_found' ? undefined : '';
+    return error.diagnostics.kind === 'not_found' ? undefined : Buffer.alloc(0);
   }
 }
 

@@ -5,7 +5,7 @@ import { OWN_FOLDER } from '../address.js';
 import { type Entry, type Note, Occupied, type Place } from '../backends/backend.js';
 import { parseNote } from '../backends/note.js';
 import type { NoteBook } from '../file/job.js';
-import { keyOf, lineOf, NoteIndex, readText } from './note-index.js';
+import { keyOf, lineOf, NoteIndex, readAll } from './note-index.js';
 
 /** How long a note waits for others to be written with. */
 const LINGER = 500;
@@ -31,12 +31,13 @@ export class Notes implements NoteBook {
       const [folder, inner] = [path.slice(0, index), path.slice(index)];
       if (!(await this.#hasNotes(folder))) continue;
       // Format 1 has a file for each note.
-      const old = await readText({
+      const old = await readAll({
         backend,
         path: `${folder}${OWN_FOLDER}/notes/${digest('note', inner)}`,
       });
       const found =
-        (old && parseNote(old, stamp)) || (await this.#indexOf(folder).find(keyOf(inner), stamp));
+        (old && parseNote(old.toString(), stamp)) ||
+        (await this.#indexOf(folder).find(keyOf(inner), stamp));
       if (found) return found;
     }
     return undefined;

@@ -8,15 +8,14 @@ import { classified, failure, kindOf, TransientError } from '../failures.js';
 import { conflict } from '../file/copy-file.js';
 import { decide, knownChecksums, type Overwrite } from '../file/decide.js';
 import type { Places } from '../places/places.js';
-import { addressOf, type Listed, type Listing } from './listing.js';
+import { addressOf, filesOf, type Listed, type Listing } from './listing.js';
 import { Notes } from './notes.js';
-import { checkClashes, checkPaths } from './paths.js';
+import { checkPath, Clashes } from './paths.js';
 import { count, countFile, emptyTally, failedLine, type Line, TALLY } from './report.js';
 import { type Item, STORED_WORK, Work } from './work.js';
 
 /** A set of up to this many files is not worth a listing of a bucket, an index or a probe. */
 export const FEW = 16;
-const PAGE = 256;
 const LINE_BYTES = 400;
 /** If this many files from all over a set are refused in one way, so would the rest be. */
 const PROBES = 8;
@@ -45,24 +44,18 @@ interface Terms {
 /** Compares a set with its destination. All that can refuse the call as a whole is here, and it moves no file. */
 export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
   const { places, to, dryRun } = terms;
-  checkPaths(listing.files);
-  const writes = !dryRun && listing.files.some(({ problem }) => !problem);
-  if (writes) await to.backend.prepare?.(to.path);
-  const fold = (writes && (await to.backend.folding?.())) || String;
-  listing.files = checkClashes(listing.files, fold);
-  if (writes && !to.backend.list) await checkRoom(listing.files, places);
-
-  const look = await lookerFor(listing.files.length, terms);
+  const { clashes, writes } = await survey(listing, terms);
+  const look = await lookerFor(listing.files, terms);
   const [tally, report] = [emptyTally(), await places.files.draft()];
-  const work = new Work(listing.files.length);
+  const work = new Work(places.files, listing.files);
   async function* settled(): AsyncGenerator<string> {
-    for (const files = listing.files.reverse(); files.length > 0;) {
-      // Taken off the listing, so that their memory is freed as the comparison goes on.
-      const page = files.splice(-PAGE).reverse();
-      const judged = await Promise.all(page.map((file) => judge(file, listing, look, terms)));
+    let at = 0;
+    for await (const page of filesOf(places.files, listing)) {
+      const files = page.flatMap((file) => clashes.check(checkPath(file), at++) ?? []);
+      const judged = await Promise.all(files.map((file) => judge(file, listing, look, terms)));
       const lines = judged.filter((one) => 'status' in one);
       for (const line of lines) count(tally, line);
-      work.add(judged.filter((one) => 'from' in one));
+      await work.add(judged.filter((one) => 'from' in one));
       yield lines.map((line) => `${JSON.stringify(line)}\n`).join('');
     }
   }
@@ -70,13 +63,9 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
     await report.write(settled());
     await probe(work.samples(PROBES), listing, places);
     const { revision, warning } = listing;
-    const stored = await work.store(places.files);
-    const reserving =
-      stored &&
-      writes &&
-      !to.backend.list &&
-      places.files.draft({ size: stored.files * LINE_BYTES });
-    const reserve = reserving ? (await reserving.catch(ignore))?.file : undefined;
+    const stored = await work.store();
+    const size = stored && writes && !to.backend.list && stored.files * LINE_BYTES;
+    const reserve = size ? (await places.files.draft({ size }).catch(ignore))?.file : undefined;
     const planned = {
       work: stored,
       report: await report.sync(),
@@ -89,9 +78,32 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
       countFile(status, tally[status]);
     return planned;
   } catch (error) {
-    await places.files.delete(report.file);
+    await Promise.all([places.files.delete(report.file), work.discard()]);
     throw error;
   }
+}
+
+/** What takes the whole set to tell. If anything is to be written, it makes sure that it can be. */
+async function survey(
+  listing: Listing,
+  { places, to, dryRun }: Terms,
+): Promise<{ clashes: Clashes; writes: boolean }> {
+  const paths: string[] = [];
+  const wanted = { files: 0, bytes: 0 };
+  for await (const page of filesOf(places.files, listing)) {
+    for (const { path, size = 0, problem } of page.map(checkPath)) {
+      paths.push(problem ? '' : path);
+      if (problem) continue;
+      wanted.files++;
+      wanted.bytes += size;
+    }
+  }
+  const writes = !dryRun && wanted.files > 0;
+  if (writes) await to.backend.prepare?.(to.path);
+  const clashes = new Clashes(paths, (writes && (await to.backend.folding?.())) || String);
+  if (writes && !to.backend.list)
+    await checkRoom(wanted.files - clashes.size, wanted.bytes, places);
+  return { clashes, writes };
 }
 
 type Look = (path: string) => Promise<Entry | null | undefined>;
@@ -169,14 +181,12 @@ async function lookerFor(files: number, { to, dryRun }: Terms): Promise<Look> {
   };
 }
 
-/** The report and the plan's own two files count too. */
-async function checkRoom(listed: Listed[], { files }: Places): Promise<void> {
-  const wanted = listed.filter(({ problem }) => !problem);
-  const bytes = wanted.reduce((sum, { size = 0 }) => sum + size, 0);
+/** The report, the work and the reserve count too, and the listing will be gone. */
+async function checkRoom(wanted: number, bytes: number, { files }: Places): Promise<void> {
   const room = await files.room();
   const lack =
-    (wanted.length + 3 > room.files &&
-      `${wanted.length} files, and you have room for ${Math.max(0, room.files - 3)} (--max-files-per-owner)`) ||
+    (wanted + 2 > room.files &&
+      `${wanted} files, and you have room for ${Math.max(0, room.files - 2)} (--max-files-per-owner)`) ||
     (bytes > room.bytes &&
       `${formatSize(bytes)}, and you have room for ${formatSize(room.bytes)} (--max-file-bytes-per-owner)`);
   if (!lack) return;

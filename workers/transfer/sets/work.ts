@@ -1,7 +1,6 @@
 // The files of a copy that need work, and how they are cut into batches.
-import { Readable } from 'node:stream';
 import { z } from 'zod';
-import type { ByteRange, Files } from '../../../src/index.js';
+import type { ByteRange, Draft, Files } from '../../../src/index.js';
 import type { Existing } from '../file/decide.js';
 import { linesOf } from './lines.js';
 import type { Listed } from './listing.js';
@@ -12,6 +11,7 @@ const BATCH_FILES = 256;
 const BATCH_BYTES = 64 * 1024 * 1024;
 /** Batches grow past `BATCH_BYTES` rather than be more than a few times this many. */
 const MAX_BATCHES = 4000;
+const WRITE_SIZE = 1024 * 1024;
 
 /** A file that needs work, as its batch reads it. */
 export interface Item extends Pick<Listed, 'path' | 'size' | 'version' | 'checksums'> {
@@ -42,24 +42,29 @@ export async function readWork(
   return items;
 }
 
-/** The items of a plan, kept as text, which takes far less memory. */
+/** The items of a plan, on their way into a stored file. */
 export class Work {
-  readonly #pages: Buffer[] = [];
+  #draft?: Draft;
+  #unwritten = '';
   readonly #lengths: number[] = [];
   readonly #sizes: number[] = [];
   readonly #sources: string[] = [];
 
   /** `listed` is how many files the set has. */
-  constructor(private readonly listed: number) {}
+  constructor(
+    private readonly files: Files,
+    private readonly listed: number,
+  ) {}
 
-  add(items: Item[]): void {
-    const lines = items.map((item) => `${JSON.stringify(item)}\n`);
-    for (const [at, { size = 0, from }] of items.entries()) {
-      if (this.#sizes.length % Math.ceil(this.listed / 1024) === 0) this.#sources.push(from);
-      this.#lengths.push(Buffer.byteLength(lines[at]!));
-      this.#sizes.push(size);
+  async add(items: Item[]): Promise<void> {
+    for (const item of items) {
+      const line = `${JSON.stringify(item)}\n`;
+      if (this.#sizes.length % Math.ceil(this.listed / 1024) === 0) this.#sources.push(item.from);
+      this.#lengths.push(Buffer.byteLength(line));
+      this.#sizes.push(item.size ?? 0);
+      this.#unwritten += line;
     }
-    this.#pages.push(Buffer.from(lines.join('')));
+    if (this.#unwritten.length >= WRITE_SIZE) await this.#write();
   }
 
   /** This many addresses from all over it. There are none if it is small, or the lesser part of the set. */
@@ -72,12 +77,23 @@ export class Work {
     );
   }
 
-  async store(files: Files): Promise<z.infer<typeof STORED_WORK> | undefined> {
+  async store(): Promise<z.infer<typeof STORED_WORK> | undefined> {
     const sizes = this.#sizes;
     if (sizes.length === 0) return undefined;
-    const { file } = await files.write('plan.jsonl', Readable.from(this.#pages));
+    const { file } = await (await this.#write()).commit({ name: 'plan.jsonl' });
     const ends = cutIntoBatches(sizes, this.#lengths);
     return { file, ends, files: sizes.length, bytes: sizes.reduce((sum, size) => sum + size, 0) };
+  }
+
+  async discard(): Promise<void> {
+    if (this.#draft) await this.files.delete(this.#draft.file);
+  }
+
+  async #write(): Promise<Draft> {
+    const draft = (this.#draft ??= await this.files.draft());
+    await draft.write(this.#unwritten);
+    this.#unwritten = '';
+    return draft;
   }
 }
 
