@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Log } from '../src/base/log/logger.js';
 import type { Settings } from '../src/settings/settings.js';
 import type { Registry } from '../src/tool/registry.js';
@@ -19,6 +20,8 @@ export async function runWorker(
   log: Log,
   lifetime: Lifetime,
 ): Promise<void> {
+  // Left alone, V8 lets a busy heap grow to four times what is in use before it collects.
+  setFlagsFromString('--heap-growing-percent=50');
   // An unhandled error in one tool must not end the other tasks in this process.
   process.on('unhandledRejection', (err) => log.error({ err }, 'A tool left a rejected promise'));
   process.on('uncaughtException', (err) => log.error({ err }, 'A tool threw outside its run'));

@@ -3,7 +3,7 @@ import { ToolError } from '../../../src/index.js';
 import { OWN_FOLDER } from '../address.js';
 import { type Note, type Place, under } from '../backends/backend.js';
 import { classified } from '../failures.js';
-import { KEY_LENGTH, Lines } from './note-lines.js';
+import { KEY_LENGTH, Lines, onlyOf } from './note-lines.js';
 
 /** The segments of one prefix are merged when they are more than this, and split when they are larger. */
 const MAX_SEGMENTS = 8;
@@ -181,12 +181,13 @@ export class NoteIndex {
 
   async #read(segments: Segment[]): Promise<Lines> {
     const texts: Buffer[] = [];
+    const wanted = this.wanted?.();
     await inTurns(segments, async ({ path }) => {
       const text = await readAll({ ...this.#place, path });
       if (!text) throw new Gone();
-      texts.push(text);
+      texts.push(wanted ? onlyOf(wanted, text) : text);
     });
-    return new Lines(texts, this.wanted?.());
+    return new Lines(texts);
   }
 }
 
@@ -196,13 +197,14 @@ class Gone extends Error {}
 export async function readAll({ backend, path }: Place): Promise<Buffer | undefined> {
   try {
     const content = await backend.read(path);
-    const chunks: Buffer[] = [];
+    const all = Buffer.alloc(content.entry.size ?? 0);
+    let at = 0;
     try {
-      for await (const chunk of content.chunks) chunks.push(Buffer.from(chunk));
+      for await (const chunk of content.chunks) at += chunk.copy(all, at);
     } finally {
       content.close();
     }
-    return Buffer.concat(chunks);
+    return all;
   } catch (thrown) {
     const error = classified(thrown);
     if (!(error instanceof ToolError)) throw error;

@@ -10,15 +10,13 @@ export class Lines {
   readonly #text: Buffer;
   readonly #order: Float64Array;
 
-  /** With `wanted`, only the lines of those keys are kept. */
-  constructor(texts: Buffer[], wanted?: Set<string>) {
-    const lines = texts.flatMap((text) => linesIn(text, wanted));
-    this.#text = Buffer.concat(lines.flatMap((line) => [line, NEWLINE]));
-    let end = 0;
-    this.#order = Float64Array.from(lines, (line) => {
-      end += line.length + 1;
-      return rankOf(line.toString('latin1', 0, KEY_LENGTH)) + end - line.length - 1;
-    }).sort();
+  constructor(texts: Buffer[]) {
+    const text =
+      texts.length === 1 ? texts[0]! : Buffer.concat(texts.flatMap((one) => [one, NEWLINE]));
+    const order: number[] = [];
+    for (let start = 0; start < text.length; start = endOfLine(text, start) + 1)
+      order.push(rankOf(text.toString('latin1', start, start + KEY_LENGTH)) + start);
+    [this.#text, this.#order] = [text, Float64Array.from(order).sort()];
   }
 
   get(key: string): string[] {
@@ -46,7 +44,7 @@ export class Lines {
 
   #lineAt(place: number): string {
     const start = place % OFFSETS;
-    return this.#text.toString('utf8', start, this.#text.indexOf(NEWLINE[0]!, start));
+    return this.#text.toString('utf8', start, endOfLine(this.#text, start));
   }
 }
 
@@ -54,13 +52,12 @@ function rankOf(key: string): number {
   return (Number.parseInt(key.slice(-TAIL), 16) >>> 0) * OFFSETS;
 }
 
-function linesIn(text: Buffer, wanted?: Set<string>): Buffer[] {
-  const lines: Buffer[] = [];
-  for (let start = 0, end; start < text.length; start = end + 1) {
-    end = text.indexOf(NEWLINE[0]!, start);
-    if (end < 0) end = text.length;
-    if (wanted?.has(text.toString('latin1', start, start + KEY_LENGTH)) !== false)
-      lines.push(text.subarray(start, end));
-  }
-  return lines;
+function endOfLine(text: Buffer, start: number): number {
+  const end = text.indexOf(NEWLINE[0]!, start);
+  return end < 0 ? text.length : end;
+}
+
+export function onlyOf(keys: Set<string>, text: Buffer): Buffer {
+  const lines = text.toString().split('\n');
+  return Buffer.from(lines.filter((line) => keys.has(line.slice(0, KEY_LENGTH))).join('\n'));
 }
