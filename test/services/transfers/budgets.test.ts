@@ -1,8 +1,11 @@
+import { hash } from 'node:crypto';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { assemble } from '../../../src/redis/scripts.js';
 import { deployProcesses, type ProcessDeployment } from '../../support/deployment.js';
 import { startMinio } from '../../support/origin-servers.js';
 import { bytes, KiB, MiB, type Origin, startOrigin } from '../../support/origin.js';
 import { temporaryDirectory } from '../../support/process.js';
+import { until } from '../../support/until.js';
 import { Wire2025 } from '../../support/wire.js';
 import { BUILT_IN } from '../../workers/transfer/outcomes.js';
 import { serveTree, smallFiles, writeTree } from '../../workers/transfer/sets.js';
@@ -28,19 +31,35 @@ beforeAll(async () => {
 });
 afterAll(() => longhaul.close());
 
-/** Those that scripts make count too. */
-async function redisCommands() {
-  const calls = (await longhaul.redis.client.info('commandstats')).matchAll(/:calls=(\d+)/g);
-  return [...calls].reduce((sum, [, count]) => sum + Number(count), 0);
+/** These run once in a while, so how often depends on the machine. */
+const BY_THE_CLOCK = ['announce', 'audit', 'file-confirm', 'heartbeat', 'progress', 'reconcile']
+  .map((name) => assemble(name))
+  .flatMap((lua) => [lua, hash('sha1', lua)]);
+
+/** Counts those inside scripts too. */
+async function watchRedis() {
+  const monitor = await longhaul.redis.client.monitor();
+  const seen = { commands: 0, timed: false, ended: false };
+  monitor.on('monitor', (_time, [name, first]: string[], source: string) => {
+    if (source !== 'lua') seen.timed = BY_THE_CLOCK.includes(first!);
+    if (!seen.timed) seen.commands++;
+    seen.ended ||= name === 'echo';
+  });
+  return async () => {
+    await longhaul.redis.client.echo('end');
+    await until(() => seen.ended);
+    monitor.disconnect();
+    return seen.commands;
+  };
 }
 
 async function costOf(tool: string, args: object) {
-  const [requests, commands] = [proxy.hits.length, await redisCommands()];
+  const [requests, commands] = [proxy.hits.length, await watchRedis()];
   const taskId = await client.create(tool, args);
   const { structuredContent: result } = await client.request('tasks/result', { taskId });
   const s3 = proxy.hits.slice(requests).map(({ request }) => request);
   const sent = s3.reduce((sum, { headers }) => sum + Number(headers['content-length'] ?? 0), 0);
-  return { result, s3, sent, redis: (await redisCommands()) - commands };
+  return { result, s3, sent, redis: await commands() };
 }
 
 test('2,000 small files take a request each, few Redis commands, and next to nothing again', async () => {
@@ -49,7 +68,8 @@ test('2,000 small files take a request each, few Redis commands, and next to not
   const first = await costOf('copy_files', args);
   expect(first.result).toMatchObject({ copied: 2000 });
   expect(first.s3.length).toBeLessThanOrEqual(2200);
-  expect(first.redis).toBeLessThanOrEqual(6000);
+  // That leaves a thousand of the 6,000 for those that run by the clock.
+  expect(first.redis).toBeLessThanOrEqual(5000);
 
   const again = await costOf('copy_files', args);
   expect(again.result).toMatchObject({ skipped: 2000 });
@@ -57,10 +77,11 @@ test('2,000 small files take a request each, few Redis commands, and next to not
 
   const onward = await costOf('copy_files', { from: args.to, to: 's3://data/second' });
   expect(onward.result).toMatchObject({ copied: 2000 });
-  const ofFiles = onward.s3.filter(({ url }) => /\.bin$/.test(url!));
-  expect(ofFiles.filter(({ method }) => method === 'GET')).toEqual([]);
-  expect(ofFiles.filter(({ headers }) => Number(headers['content-length']) > 0)).toEqual([]);
-  console.log('BUDGET', first.s3.length, first.redis, again.s3.length, onward.s3.length);
+  const withBytes = onward.s3
+    .filter(({ url }) => url!.endsWith('.bin'))
+    .filter(({ method, headers }) => method === 'GET' || Number(headers['content-length']) > 0);
+  // One byte shows that the source may be read.
+  expect(withBytes.map(({ headers }) => headers.range)).toEqual(['bytes=0-0']);
 });
 
 test('a large file goes to its own key, once', async () => {
@@ -86,5 +107,4 @@ test('a tiny download to S3 takes four requests at most', async () => {
   const { result, s3 } = await costOf('download', { url, to: 's3://data/tiny' });
   expect(result).toMatchObject({ size: 1 });
   expect(s3.length).toBeLessThanOrEqual(4);
-  console.log('BUDGET', s3.length);
 });
