@@ -29,7 +29,10 @@ async function serve(start: (port: number) => Process, ready: RegExp): Promise<S
   return { url: `http://127.0.0.1:${port}`, process: child };
 }
 
-/** Serves `<directory>/www`; under `/slow/`, at `rate` a connection. `<directory>/access.log` has the bytes sent. */
+/**
+ * Serves `<directory>/www`; under `/slow/`, at `rate` a connection. `/dav/` takes a PUT.
+ * `<directory>/access.log` has the bytes sent.
+ */
 export function startNginx(directory: string, rate = '10m'): Promise<Server> {
   const www = join(directory, 'www');
   mkdirSync(www, { recursive: true });
@@ -53,6 +56,9 @@ export function startNginx(directory: string, rate = '10m'): Promise<Server> {
           root ${www};
           # A reply's last chunk escapes the limit, so large ones would favour making many requests.
           location /slow/ { alias ${www}/; limit_rate ${rate}; sendfile_max_chunk 256k; }
+          location /dav/ { dav_methods PUT; create_full_put_path on; client_max_body_size 0; }
+          location /index/ { alias ${www}/; autoindex on; }
+          location /gzip/ { alias ${www}/; gzip_static always; }
           location /two/ { alias ${www}/; limit_rate ${rate}; limit_conn clients 2; }
         }
       }`;

@@ -4,7 +4,11 @@ import { readFileSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { newId } from '../../../src/base/id.js';
+import { addressUnder } from '../../../workers/transfer/address.js';
+import { Http } from '../../../workers/transfer/backends/http/http.js';
 import { deployProcesses, type ProcessDeployment } from '../../support/deployment.js';
 import { type Server, startNginx } from '../../support/origin-servers.js';
 import { bytes, MiB, sha256 } from '../../support/origin.js';
@@ -12,7 +16,16 @@ import { temporaryDirectory } from '../../support/process.js';
 import { program } from '../../support/programs.js';
 import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
-import { BUILT_IN, expectFile, fetched, progressed } from '../../workers/transfer/outcomes.js';
+import { access, contentAt, putAt } from '../../workers/transfer/backends/sites.js';
+import { backendSuite } from '../../workers/transfer/backends/suite.js';
+import {
+  BUILT_IN,
+  expectFailure,
+  expectFile,
+  fetched,
+  progressed,
+} from '../../workers/transfer/outcomes.js';
+import { writeTree } from '../../workers/transfer/sets.js';
 
 const directory = temporaryDirectory();
 const served = (name: string) => join(directory, 'www', name);
@@ -30,6 +43,40 @@ beforeAll(async () => {
   writeFileSync(served('content'), content);
 });
 afterAll(() => longhaul.close());
+
+const site = (folder: string) => ({
+  url: (name: string) => addressUnder(`${nginx.url}/${folder}`, name),
+  plant: (name: string, body: Buffer) => writeTree(served(folder), { [name]: body }),
+  seen: (name: string) => contentAt(served(`${folder}/${name}`)),
+});
+
+backendSuite('nginx', {
+  can: ['read', 'change'],
+  open() {
+    const { url, plant } = site(newId());
+    return { at: (name) => ({ backend: new Http(access, url(name)), path: '' }), plant };
+  },
+});
+
+backendSuite('nginx, taking a PUT', {
+  can: ['begin'],
+  open() {
+    const { url, seen } = site(`dav/${newId()}`);
+    return { at: (name) => putAt(url(name)), seen };
+  },
+});
+
+test("a folder's index is not taken for a file", async () => {
+  writeTree(served('pub'), { 'a.csv': 'a' });
+  const task = await client.run('download', { url: `${nginx.url}/index/pub` });
+  expect(expectFailure(task, 'unexpected_page').nextStep).toContain('manifest');
+});
+
+test('a file that is kept packed is unpacked', async () => {
+  const table = bytes(3 * MiB).toString('hex');
+  writeFileSync(served('table.csv.gz'), gzipSync(table));
+  await expectFile(await client.run('download', { url: `${nginx.url}/gzip/table.csv` }), table);
+});
 
 const curl = (...args: string[]) =>
   promisify(execFile)(program('curl'), ['-fsS', '--noproxy', '*', ...args], { cwd: directory });

@@ -93,7 +93,7 @@ export interface Note {
 export interface ListOptions {
   cursor?: unknown;
   /** These need not be looked at. A folder's path ends with a slash. */
-  skip?(path: string): boolean;
+  skip?(this: void, path: string): boolean;
   /** If there are more files than this, only their number matters. */
   limit?: number;
 }
