@@ -1,11 +1,14 @@
+import { join } from 'node:path';
 import { downloadFile, listFiles, modelInfo } from '@huggingface/hub';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { HttpClient } from '../../../../src/base/net/http-client.js';
 import { HuggingFace } from '../../../../workers/transfer/backends/hugging-face.js';
 import { startHub } from '../../../support/hub.js';
-import { bytes, sha256, startOrigin } from '../../../support/origin.js';
+import { bytes, type Hit, sha256, startOrigin } from '../../../support/origin.js';
 import { anyText } from '../../../support/parsing.js';
+import { failed, worker } from '../calls.js';
+import { hashesIn, hashesOf, smallFiles } from '../sets.js';
 
 const TOKEN = 'hf_secret';
 const WEIGHTS = bytes(5000);
@@ -88,9 +91,7 @@ describe('a listing', () => {
   });
 
   test.each([
-    ['/data', [ODD.slice(5), 'deep/w.bin']],
     ['@main/data/deep/', ['w.bin']],
-    ['/README.md', ['']],
     [`@main/${ODD}`, ['']],
     ['@refs/convert/parquet', ['default/0.parquet']],
     ['@refs/convert/parquet/default', ['0.parquet']],
@@ -128,7 +129,6 @@ describe('a listing', () => {
     ['hf://acme/private/../../x', TOKEN, 'invalid_url', 'not the address'],
     ['hf://acme/private@%2e%2e', TOKEN, 'invalid_url', 'not the address'],
     ['hf://datasets/acme/my set', TOKEN, 'invalid_url', 'not the address'],
-    ['hf://buckets/acme/data', TOKEN, 'invalid_url', 'bucket cannot be listed'],
     ['hf://', TOKEN, 'invalid_url', 'not the address'],
   ])('refuses %s with the token %s as %s', async (address, token, kind, words) => {
     const hub = await startHub({ token: TOKEN });
@@ -139,7 +139,7 @@ describe('a listing', () => {
     await expect(list(address, hub, token)).rejects.toMatchObject(refused(kind, words));
   });
 
-  test('takes 429 as a transient error', async () => {
+  test('waits as long as a 429 says', async () => {
     const hub = await startHub();
     hub.rateLimit = 280;
     const transient = { name: 'TransientError', kind: 'rate_limited', retryAfter: 280_000 };
@@ -183,4 +183,88 @@ describe('a listing', () => {
     for (const { request } of hub.hits)
       expect(request.url).toMatch(/^\/api\/models\/a\/b[^/]*\/(revision|tree)\/./);
   });
+});
+
+describe('a call', () => {
+  const tree = smallFiles(13);
+  const pageOf = ({ request }: Hit) =>
+    request.url!.includes('/tree/')
+      ? Number(/cursor=(\d+)/.exec(request.url!)?.[1] ?? 0) / 2 + 1
+      : 0;
+
+  /** Copies through a mirror, which passes on links to the Hub. Returns the pages that it was asked for. */
+  async function mirrored(meddle: (hit: Hit) => unknown, under = '') {
+    const hub = await startHub({ pageSize: 2 });
+    hub.commit('acme/model', tree);
+    const mirror = await startOrigin((hit) => {
+      expect(hit.request.url).toMatch(new RegExp(`^${under}/(api|acme)/`));
+      hit.request.url = hit.request.url!.slice(under.length);
+      return meddle(hit) || hit.relay(hub.url);
+    });
+    const { root, call } = worker({ hfEndpoint: mirror.url + under });
+    expect(await call('copy_files', { from: 'hf://acme/model', to: 'm' })).toMatchObject({
+      copied: 13,
+    });
+    expect(hashesIn(join(root, 'm'))).toEqual(hashesOf(tree));
+    expect(hub.hits).toHaveLength(1 + 8 + 13);
+    return mirror.hits.map(pageOf).filter(Boolean);
+  }
+
+  test.each([
+    ['429', [6], (hit: Hit) => hit.reply(429, { ratelimit: '"api";r=0;t=200' })],
+    ['503', [2, 3, 4, 5, 6, 8], (hit: Hit) => hit.reply(503)],
+    ['half a page', [8], (hit: Hit) => hit.serve(Buffer.from('[{},{}]'), { cutAfter: 3 })],
+  ])('that gets %s on the pages %j goes on from there', async (_what, pages, fail) => {
+    const left = new Set(pages);
+    const asked = await mirrored((hit) => left.delete(pageOf(hit)) && (fail(hit), true));
+    expect(asked).toEqual([1, 2, 3, 4, 5, 6, 7, 8, ...pages].toSorted((a, b) => a - b));
+  });
+
+  test.each(['', '/hub/proxy'])(
+    "asks a mirror at %j for the Hub's own next page",
+    async (under) => {
+      expect(await mirrored(() => false, under)).toHaveLength(8);
+    },
+  );
+
+  test.each([
+    ['download', { url: 'hf://acme/model/README.md' }, { name: 'README.md', size: 6 }],
+    ['download', { url: `hf://acme/model@main/${ODD}` }, { size: 3 }],
+    ['download', { url: 'hf://acme/model/data/deep/w.bin' }, { sha256: sha256(WEIGHTS) }],
+    ['download', { url: 'hf://acme/model' }, failed('invalid_url', 'copy_files')],
+    ['download', { url: 'hf://acme/model/data' }, failed('not_found', 'copy_files')],
+    ['download', { url: 'hf://acme/model/*.parquet' }, failed('not_found', 'copy_files')],
+    ['download', { url: 'hf://buckets/acme/b/x' }, failed('invalid_url', '/resolve/')],
+    ['copy_files', { from: 'hf://buckets/acme/b' }, failed('invalid_url', '/resolve/')],
+    ['copy_files', { from: 'hf://acme/model/*.md' }, failed('not_found', 'include: ["/*.md"]')],
+    [
+      'copy_files',
+      { from: 'hf://acme/model@main/data/**/*.bin' },
+      failed('not_found', 'from: "hf://acme/model@main/data"'),
+    ],
+  ])('of %s with %j works, or says what to type', async (tool, args, expected) => {
+    const hub = await startHub();
+    hub.commit('acme/model', FILES);
+    expect(await worker({ hfEndpoint: hub.url }).call(tool, args)).toMatchObject(expected);
+  });
+
+  test.each(['private', 'gated'] as const)(
+    'for a %s repository by another owner takes a remote',
+    async (access) => {
+      const hub = await startHub({ token: TOKEN });
+      hub.commit('acme/model', FILES);
+      hub.restrict('acme/model', access);
+      const remotes = { hub: { url: 'hf://', token: TOKEN, owners: ['ann'] } };
+      const { call } = worker({ hfEndpoint: hub.url, hfToken: TOKEN }, remotes);
+      const copy = (from: string, owner: string) => call('copy_files', { from }, owner);
+      expect(await copy('hf://acme/model', 'ann')).toMatchObject(
+        failed('unauthorized', '"url": "hf://", "token" and "owners"'),
+      );
+      expect(await copy('hub:acme/model', 'ann')).toMatchObject({ copied: 3 });
+      expect(await call('download', { url: 'hub:acme/model/README.md' }, 'ann')).toMatchObject({
+        size: 6,
+      });
+      expect(await copy('hub:acme/model', 'bob')).toMatchObject(failed('unknown_remote'));
+    },
+  );
 });
