@@ -172,8 +172,7 @@ export class S3Client {
     const code = document?.get('Code') ?? `status ${status}`;
     const home = String(reply.headers['x-amz-bucket-region'] ?? document?.get('Region') ?? region);
     const misdirected = home !== region && status <= 400 && /^[a-z\d-]{1,63}$/i.test(home);
-    // The reply to a HEAD has no document to say that the token has expired.
-    const expired = isExpiredToken(code) || (method === 'HEAD' && status === 400);
+    const expired = isExpiredToken(code);
     const skew = code === 'RequestTimeTooSkewed' && Date.parse(reply.headers.date ?? '');
     if (misdirected) this.#moveTo(home);
     else if (expired) this.#workerKeys.renew();

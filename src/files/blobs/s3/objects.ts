@@ -2,7 +2,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { unescape } from 'node:querystring';
 import type { S3Client, S3Request } from './client.js';
-import { unlessAbsent } from './protocol.js';
+import { statusOf, unlessAbsent } from './protocol.js';
 
 export interface ListedObject {
   key: string;
@@ -29,7 +29,14 @@ export function headObject(
   key: string,
   signal?: AbortSignal,
 ): Promise<IncomingHttpHeaders | undefined> {
-  return unlessAbsent(call(client, { method: 'HEAD', key, signal }));
+  const head = (): Promise<IncomingHttpHeaders> => call(client, { method: 'HEAD', key, signal });
+  // Only the reply to a GET has a document that says what is wrong, such as an expired token.
+  async function explained(error: unknown): Promise<IncomingHttpHeaders> {
+    if (statusOf(error) !== 400) throw error;
+    await call(client, { method: 'GET', key, signal });
+    return head();
+  }
+  return unlessAbsent(head().catch(explained));
 }
 
 export async function deleteObject(client: S3Client, key: string): Promise<void> {
