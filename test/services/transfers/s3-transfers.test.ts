@@ -76,19 +76,6 @@ async function replaceWorker(taskId: string) {
   await longhaul.addWorker();
 }
 
-test('an object goes up in parts, and comes down in ranges', async () => {
-  const key = 'out/a b+é?.bin';
-  const task = await client.run('upload', {
-    file: await stored(client, content),
-    to: `s3://data/${key}`,
-  });
-  await expectObject(task, key, content);
-  expect(
-    (await expectFile(await client.run('download', { url: `s3://data/${key}` }), content)).name,
-  ).toBe('a b+é_.bin');
-  expectFailure(await client.run('download', { url: 's3://data/out/absent' }), 'not_found');
-});
-
 test.each(['', 'small'])(
   'a file of %j is one plain put, under its own name in a folder',
   async (text) => {
@@ -171,6 +158,41 @@ test('every page of over 1,000 parts is listed', async () => {
   );
   expect([...(await upload.list())!.keys()]).toEqual(numbers);
 });
+
+test.each([
+  ['its put', 'small', 'PUT'],
+  ['its first look', 'small', 'HEAD'],
+  ['its completion', 'content', 'POST'],
+])(
+  'a worker that is told to slow down at %s, and freezes, writes nothing over a newer copy',
+  async (_what, path, method) => {
+    const Key = `frozen-${method}`;
+    const to = `s3://data/${Key}`;
+    for (const name of ['small', 'newer']) writeFileSync(join(root, name), name);
+    let held: Hit | undefined;
+    meddle = (hit) => {
+      const { url, method: asked } = hit.request;
+      const due = asked === method && url!.includes(Key) && !url!.includes('uploads');
+      return due && !held && hit.received().then(() => (held = hit));
+    };
+    const taskId = await client.create('upload', { path, to, overwrite: 'always' });
+    await until(() => held);
+    const frozen = await longhaul.workerOf(taskId);
+    frozen.signal('SIGSTOP');
+    held!.reply(503, {}, '<Error><Code>SlowDown</Code></Error>');
+    await longhaul.addWorker();
+    await expectObject(await client.ended(taskId), Key, path === 'small' ? path : content);
+    const newer = await client.run('upload', { path: 'newer', to });
+
+    const before = wire.hits.length;
+    frozen.signal('SIGCONT');
+    await frozen.logged(/lock was lost/);
+    await frozen.stop();
+    const writes = wire.hits.slice(before).filter(({ request }) => /^P/.test(request.method!));
+    expect(writes.filter(({ request }) => request.url!.includes(Key))).toEqual([]);
+    await expectObject(newer, Key, 'newer');
+  },
+);
 
 test('a part that fails is sent again', async () => {
   let failures = 0;

@@ -1,17 +1,15 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { ignore } from '../../../../src/base/errors.js';
 import { isUnder, type S3Address } from '../../../../src/base/net/s3-address.js';
-import { bodyOf, encodeKey, type S3Client } from '../../../../src/files/blobs/s3/client.js';
+import type { S3Client } from '../../../../src/files/blobs/s3/client.js';
 import { Multipart } from '../../../../src/files/blobs/s3/multipart.js';
 import {
-  call,
   deleteObject,
   headObject,
   listObjects,
   type Marker,
 } from '../../../../src/files/blobs/s3/objects.js';
-import { partSizeFor, rangeOfPart, statusOf } from '../../../../src/files/blobs/s3/protocol.js';
-import { S3Store } from '../../../../src/files/blobs/s3/store.js';
+import { partSizeFor, statusOf } from '../../../../src/files/blobs/s3/protocol.js';
 import { OWN_FOLDER } from '../../address.js';
 import { inOwnStore } from '../../failures.js';
 import {
@@ -21,7 +19,6 @@ import {
   type Entry,
   type ListOptions,
   nameOf,
-  Occupied,
   type Page,
   type ReadOptions,
   type ServerCopy,
@@ -29,17 +26,13 @@ import {
   type WriteOptions,
   type Writer,
 } from '../backend.js';
-import { type Drafting, draftWriter, type SavedDraft } from '../draft-writer.js';
 import { AS_SENT } from '../http/body.js';
 import { checkReply, claimedChecksums, entryOf, requestHeaders } from '../http/reply.js';
 import { attributesIn, headersFor, noteIn } from './metadata.js';
+import { Publisher } from './publisher.js';
+import { copyOnServer } from './server-copy.js';
+import { isStaged, resumeStaged, stagingOf } from './staged.js';
 import { MAX_BUFFERED, S3Writer, type SavedUpload } from './writer.js';
-
-/** One request may copy 5 GiB, but some services are silent while they do. */
-const COPY_PART = 1024 ** 3;
-
-/** The clients whose service has refused a condition on a write. */
-const unconditional = new WeakSet<S3Client>();
 
 export interface S3Task {
   signal: AbortSignal;
@@ -48,19 +41,22 @@ export interface S3Task {
   maxFileSize: number;
   spool: string;
   confirm(this: void): Promise<void>;
-  /** In place of `COPY_PART`. */
+  /** The most that S3 is to copy in one request. */
   copyPart?: number;
 }
 
 /** The objects of one bucket, by their keys. */
 export class S3 implements Backend {
   readonly keepsNotes = true;
+  readonly #publisher: Publisher;
   #copies = true;
 
   constructor(
     private readonly client: S3Client,
     private readonly task: S3Task,
-  ) {}
+  ) {
+    this.#publisher = new Publisher(client, task.signal, (key) => this.stat(key));
+  }
 
   get host(): string {
     return this.client.host;
@@ -158,23 +154,16 @@ export class S3 implements Backend {
   }
 
   put(key: string, bytes: Buffer, options: WriteOptions): Promise<Entry> {
-    const request = {
-      method: 'PUT',
-      key: this.#allowed(key),
-      body: bodyOf(bytes, options.pace),
-      signal: this.task.signal,
-    };
-    const headers = headersFor(key, options);
-    return this.#publish({ path: key, size: bytes.length }, options, false, async (condition) => {
-      return (
-        await call(this.client, { headers: Object.assign({}, headers, condition), ...request })
-      ).etag;
-    });
+    return this.#publisher.put(this.#allowed(key), bytes, options, false);
   }
 
   async begin(key: string, options: WriteOptions, state?: unknown): Promise<Writer | undefined> {
     const { signal, maxFileSize } = this.task;
-    if (isStaged(state)) return this.#resumeStaged(key, options, state);
+    this.#allowed(key);
+    if (isStaged(state)) {
+      const store = await stagingOf(this.client, this.task, state);
+      return resumeStaged(this, { ...this.task, store }, key, options, state);
+    }
     const saved = state as SavedUpload | undefined;
     const { size } = options.source;
     const partSize =
@@ -187,12 +176,12 @@ export class S3 implements Backend {
 
     const publish = (checksums: string[], total: number, whole?: Buffer): Promise<Entry> => {
       const approve = (file: Entry): Promise<void> => options.approve({ ...file, checksums });
-      if (!whole) return this.#complete(upload!, total, { ...options, approve });
+      if (!whole) return this.#publisher.complete(upload!, total, { ...options, approve });
       const note = options.note && {
         ...options.note,
         checksums: checksums.length > 0 ? checksums : options.note.checksums,
       };
-      return this.put(key, whole, { ...options, note, approve });
+      return this.#publisher.put(key, whole, { ...options, note, approve }, true);
     };
     return S3Writer.open(
       { upload, publish },
@@ -204,7 +193,7 @@ export class S3 implements Backend {
   }
 
   async discard(key: string, saved: unknown): Promise<void> {
-    if (isStaged(saved)) return (await this.#staging(saved)).remove(saved.file);
+    if (isStaged(saved)) return (await stagingOf(this.client, this.task, saved)).remove(saved.file);
     return new Multipart(this.client, key, (saved as SavedUpload).id).abort();
   }
 
@@ -213,85 +202,25 @@ export class S3 implements Backend {
   }
 
   async copy(from: ServerCopy, key: string, options: WriteOptions): Promise<Entry | undefined> {
-    const { signal, copyPart = COPY_PART } = this.task;
-    const { size = 0, version = '' } = options.source;
-    const source = {
-      'x-amz-copy-source': `/${(from.backend as S3).client.bucket}/${encodeKey(from.path)}`,
-      'x-amz-copy-source-if-match': version,
-    };
-    let upload: Multipart | undefined;
-    try {
-      if (size <= copyPart) {
-        const headers = {
-          ...headersFor(key, options),
-          ...source,
-          'x-amz-metadata-directive': 'REPLACE',
-        };
-        return await this.#publish({ path: key, size }, options, true, async (condition) => {
-          const request = {
-            method: 'PUT',
-            key: this.#allowed(key),
-            headers: { ...headers, ...condition },
-            signal,
-          };
-          return (await this.client.document(request, 'CopyObjectResult')).get('ETag');
-        });
-      }
-      const partSize = Math.max(copyPart, partSizeFor(size));
-      upload = await this.#upload(key, options);
-      for (let number = 1; number <= Math.ceil(size / partSize); number++) {
-        await from.save({ id: upload.id, partSize, sent: number } satisfies SavedUpload);
-        const { start, end } = rangeOfPart(number, partSize, size);
-        const range = { 'x-amz-copy-source-range': `bytes=${start}-${end - 1}` };
-        await upload.copy(number, end - start, { ...source, ...range }, signal);
-      }
-      return await this.#complete(upload, size, options);
-    } catch (error) {
-      if (statusOf(error) === 412) throw new StartOver('changed');
-      // The service may lack the call, or these credentials the right to read the source.
-      if (![400, 403, 405, 501].includes(statusOf(error) ?? 0)) throw error;
-      this.#copies = false;
-      return undefined;
-    }
+    const source = { ...from, bucket: (from.backend as S3).client.bucket };
+    const copied = await copyOnServer(
+      this.#publisher,
+      source,
+      this.#allowed(key),
+      options,
+      this.task.copyPart,
+    );
+    if (!copied) this.#copies = false;
+    return copied;
   }
 
   remove(key: string): Promise<void> {
     return deleteObject(this.client, this.#allowed(key));
   }
 
-  /** Release 0.2 wrote a large file beside its key, and had S3 copy it into place. */
-  async #resumeStaged(
-    key: string,
-    options: WriteOptions,
-    saved: SavedDraft,
-  ): Promise<Writer | undefined> {
-    const publish: Drafting['publish'] = async ({ file, blob }, size, checksums) => {
-      const from = {
-        backend: this,
-        path: `${saved.scratch}/${file}/${blob}`,
-        save: () => Promise.resolve(),
-      };
-      const source = { ...options.source, size, version: (await this.stat(from.path))?.version };
-      const approve = (entry: Entry): Promise<void> => options.approve({ ...entry, checksums });
-      return (
-        (await this.copy(from, key, { ...options, source, approve })) ??
-        Promise.reject(new StartOver('changed'))
-      );
-    };
-    return draftWriter(
-      { ...this.task, store: await this.#staging(saved), publish },
-      saved,
-      options,
-    );
-  }
-
-  #staging({ scratch }: SavedDraft): Promise<S3Store> {
-    return S3Store.on(this.client, { prefix: `${scratch}/`, spool: this.task.spool });
-  }
-
   #upload(key: string, options: WriteOptions, saved?: SavedUpload): Promise<Multipart> | Multipart {
     if (saved) return new Multipart(this.client, key, saved.id);
-    return Multipart.begin(this.client, this.#allowed(key), headersFor(key, options));
+    return Multipart.begin(this.client, key, headersFor(key, options));
   }
 
   /** Without the right to list them, they are all sent again. */
@@ -300,52 +229,6 @@ export class S3 implements Backend {
       if (statusOf(error) !== 403) throw error;
       return new Map();
     });
-  }
-
-  #complete(upload: Multipart, size: number, options: WriteOptions): Promise<Entry> {
-    return this.#publish({ path: upload.key, size }, options, true, (condition) =>
-      upload.complete(condition, this.task.signal).catch((error: unknown) => {
-        // A worker that had lost its lock has replaced a part.
-        throw (error as Error).name === 'InvalidPart' ? new StartOver('changed') : error;
-      }),
-    );
-  }
-
-  /**
-   * Sends the request that makes the object, once, on the condition that what it replaces is still
-   * there. Some services pass over a condition, so after long work, `look` has it looked at too.
-   */
-  async #publish(
-    file: Entry,
-    options: WriteOptions,
-    look: boolean,
-    send: (condition: Record<string, string>) => Promise<string | undefined>,
-  ): Promise<Entry> {
-    const { replaces } = options;
-    const conditional = !unconditional.has(this.client);
-    await options.approve(file);
-    if ((look || !conditional) && (await this.stat(file.path))?.stamp !== replaces?.stamp)
-      throw new Occupied();
-    const condition: Record<string, string> = replaces?.stamp
-      ? { 'if-match': replaces.stamp }
-      : replaces
-        ? {}
-        : { 'if-none-match': '*' };
-    try {
-      const etag = await send(conditional ? condition : {});
-      return Object.assign(file, { version: etag, stamp: etag });
-    } catch (error) {
-      const [status, { name }] = [statusOf(error), error as Error];
-      if (
-        status === 412 ||
-        name === 'ConditionalRequestConflict' ||
-        (name === 'NoSuchKey' && replaces)
-      )
-        throw new Occupied();
-      if (!conditional || name !== 'NotImplemented') throw error;
-      unconditional.add(this.client);
-      return this.#publish(file, options, look, send);
-    }
   }
 
   #described(entry: Entry, headers: IncomingHttpHeaders): Entry {
@@ -368,8 +251,4 @@ export class S3 implements Backend {
     if (this.#hides(key)) throw inOwnStore();
     return key;
   }
-}
-
-function isStaged(saved: unknown): saved is SavedDraft {
-  return (saved as SavedDraft | undefined)?.scratch !== undefined;
 }

@@ -1,8 +1,10 @@
+import { ignore } from '../../../../src/base/errors.js';
 import { bytesIn, gapsIn, type Ranges, withRange } from '../../../../src/files/blobs/ranges.js';
 import { bodyOf } from '../../../../src/files/blobs/s3/client.js';
 import type { Multipart, Part } from '../../../../src/files/blobs/s3/multipart.js';
 import { PARTS_AT_ONCE, rangeOfPart } from '../../../../src/files/blobs/s3/protocol.js';
 import type { ByteRange } from '../../../../src/index.js';
+import { TransientError } from '../../failures.js';
 import type { Entry, WriteOptions, Writer } from '../backend.js';
 import { PartHash } from './part-hash.js';
 
@@ -72,8 +74,8 @@ export class S3Writer implements Writer {
   }
 
   async write(chunks: AsyncIterable<Uint8Array>, at: number): Promise<void> {
-    if (this.partSize > MAX_BUFFERED) return this.#stream(chunks, at);
     this.#throwIfFailed();
+    if (this.partSize > MAX_BUFFERED) return this.#stream(chunks, at);
     for await (const chunk of chunks) {
       for (let rest = chunk; rest.length > 0;) {
         const number = Math.floor(at / this.partSize) + 1;
@@ -108,6 +110,7 @@ export class S3Writer implements Writer {
   async commit(): Promise<Entry> {
     const size = bytesIn(this.written);
     const last = Math.max(1, Math.ceil(size / this.partSize));
+    if (size === 0) this.#held.set(1, Buffer.alloc(0));
     // Of a file whose size was not known, the last part is whole only now.
     if (this.#held.has(last) && size < this.#rangeOf(last).end) {
       this.#held.set(last, this.#held.get(last)!.subarray(0, size % this.partSize));
@@ -115,7 +118,7 @@ export class S3Writer implements Writer {
     }
     await Promise.all(this.#sending.values());
     this.#throwIfFailed();
-    const whole = this.ending.upload ? undefined : (this.#held.get(1) ?? Buffer.alloc(0));
+    const whole = this.ending.upload ? undefined : this.#held.get(1);
     return this.ending.publish(this.#hash.digest(), size, whole);
   }
 
@@ -205,26 +208,40 @@ export class S3Writer implements Writer {
     }
   }
 
-  /** Sends one part. If that fails, the hashes are past it, and this attempt cannot go on. */
+  /** Sends whole parts. If one fails, the hashes are past it, and this attempt cannot go on. */
   async #stream(chunks: AsyncIterable<Uint8Array>, at: number): Promise<void> {
-    this.#throwIfFailed();
-    const number = at / this.partSize + 1;
-    const range = this.#rangeOf(number);
-    const hash = this.#hash;
-    async function* blocks(): AsyncGenerator<Uint8Array> {
-      let left = range.end - range.start;
-      for await (const chunk of chunks) {
-        hash.update(chunk.subarray(0, left));
-        yield chunk.subarray(0, left);
-        if ((left -= chunk.length) <= 0) return;
+    const [source, hash] = [chunks[Symbol.asyncIterator](), this.#hash];
+    let rest: Uint8Array = new Uint8Array();
+    async function hasMore(): Promise<boolean> {
+      while (rest.length === 0) {
+        const next = await source.next();
+        if (next.done) return false;
+        rest = next.value;
+      }
+      return true;
+    }
+    async function* take(left: number): AsyncGenerator<Uint8Array> {
+      while (left > 0) {
+        if (!(await hasMore()))
+          throw new TransientError('connection_lost', 'The source sent less than a whole part.');
+        const block = rest.subarray(0, left);
+        [rest, left] = [rest.subarray(block.length), left - block.length];
+        hash.update(block);
+        yield block;
       }
     }
-    const body = { size: range.end - range.start, blocks, md5: null, pace: this.options.pace };
-    await this.ending.upload!.send(number, body, this.signal).catch((error: unknown) => {
-      this.#failure ??= { error };
-    });
-    this.#throwIfFailed();
-    this.written = withRange(this.written, range);
+
+    for (let number = at / this.partSize + 1; await hasMore(); number++) {
+      const range = this.#rangeOf(number);
+      const size = range.end - range.start;
+      const body = { size, blocks: () => take(size), md5: null, pace: this.options.pace };
+      await this.ending.upload!.send(number, body, this.signal).catch((error: unknown) => {
+        this.#failure ??= { error };
+        source.return?.().catch(ignore);
+      });
+      this.#throwIfFailed();
+      this.written = withRange(this.written, range);
+    }
   }
 
   #throwIfFailed(): void {
