@@ -131,7 +131,7 @@ class TusWriter implements Writer {
     }
     // The next attempt asks where the upload stands, and whether it is still there.
     throw new TransientError(
-      'conflict',
+      'server_error',
       `${reply.host} has the upload at another offset, or no longer.`,
     );
   }
@@ -167,7 +167,7 @@ function offsetIn(reply: Answer, least: number, most: number): number {
 
 function tusFailure(reply: Answer): Error {
   return reply.status === 423
-    ? new TransientError('conflict', `${reply.host} has the upload locked.`)
+    ? new TransientError('server_error', `${reply.host} has the upload locked.`)
     : refusal(reply);
 }
 
