@@ -8,15 +8,20 @@ import { failure, TransientError } from '../../failures.js';
 import type { Entry, ReadOptions } from '../backend.js';
 import { mediaTypeOf } from '../media-type.js';
 import { expectsFile } from './naming.js';
+import { isPage } from './reply.js';
 import type { Session } from './session.js';
 
 type Chunks = AsyncIterable<Buffer>;
 
 const ARCHIVE = /\.(t?gz|gzip|bgz|svgz|br|t?zst)$/i;
 const PAGE = /\.([sx]?html?|php\d?|as[hp]x?|jsp|cgi|cfm)$/i;
+const HTML = /^\s*<(!doctype html|html|head|body|script|title)\b/i;
 const FOLDER_INDEX = /<title>\s*(index of|directory listing)/i;
 
 export const AS_SENT = 'The file came with a Content-Encoding, and is stored as it was sent.';
+
+export const INSTEAD_OF_PAGE =
+  'Use a direct link, or pass credentials in "headers". For a folder, give copy_files a "manifest"; for a Hugging Face repository, hf://org/name. If the page is meant, name it .html.';
 
 /** The first chunk, and the same chunks again. */
 export async function peek(chunks: Chunks): Promise<[Buffer, Chunks]> {
@@ -30,13 +35,22 @@ export async function peek(chunks: Chunks): Promise<[Buffer, Chunks]> {
   return [first.done ? Buffer.alloc(0) : first.value, again()];
 }
 
+/** Whether a browser might show it as a page, and not save it under the name that is `suggested`. */
+export function mayBePage({ headers }: Reply, entry: Entry, suggested?: string): boolean {
+  if (headers['content-type'] && !isPage(entry)) return false;
+  if (!suggested) return true;
+  return PAGE.test(suggested) && !/^attachment/i.test(headers['content-disposition']!);
+}
+
 /** Throws if what came as a web page is unlikely to be what was meant. `head` is how it begins. */
 export function refusePage(
   head: Buffer,
+  entry: Entry,
   { first, last }: Session,
   { savedAs = '', refusePages }: ReadOptions,
 ): void {
   const text = head.toString('utf8', 0, 4096);
+  if (!isPage(entry) && !HTML.test(text)) return;
   const name = savedAs || first.url.pathname;
   // Scripts label whatever they send as a page.
   const isTable = /^text\/|json/.test(mediaTypeOf(name) ?? '') && !text.trimStart().startsWith('<');
@@ -46,7 +60,7 @@ export function refusePage(
   throw failure(
     'unexpected_page',
     `${last.url.host} sent a web page, such as ${isIndex ? "a folder's index" : 'a sign-in page'}, in place of a file.`,
-    'Use a direct link, or pass credentials in "headers". For a folder, give copy_files a "manifest"; for a Hugging Face repository, hf://org/name. If the page is meant, name it .html.',
+    INSTEAD_OF_PAGE,
   );
 }
 

@@ -1,9 +1,18 @@
 import type { Reply } from '../../../../src/base/net/http-client.js';
 import { kindOf } from '../../failures.js';
 import { type Backend, type Content, type Entry, type ReadOptions, StartOver } from '../backend.js';
-import { AS_SENT, confirmed, decoded, decoderFor, isDelimited, peek, refusePage } from './body.js';
+import {
+  AS_SENT,
+  confirmed,
+  decoded,
+  decoderFor,
+  isDelimited,
+  mayBePage,
+  peek,
+  refusePage,
+} from './body.js';
 import { bestName, suggestedName } from './naming.js';
-import { checkReply, claimedChecksums, isPage, requestHeaders } from './reply.js';
+import { checkReply, claimedChecksums, requestHeaders } from './reply.js';
 import { type Access, Session } from './session.js';
 
 /** What is asked for at a time of an origin that refuses to send more. */
@@ -102,15 +111,17 @@ export class Http implements Backend {
       [head, content.chunks] = await peek(content.chunks);
       const decoder = !options.raw && decoderFor(head, entry, options.savedAs);
       if (decoder) {
+        if (content.end < (entry.size ?? 0)) throw new StartOver('bad_ranges');
         // The length, the ranges and the checksums are those of the packed bytes.
         const chunks = decoded(content.chunks, decoder, reply.host);
         Object.assign(content, { chunks, end: Infinity, ranges: 'no' });
         Object.assign(entry, { size: undefined, checksums: [], hints: { decoded: true } });
-      } else if (!/gzip|br|deflate/.test(String(entry.hints.encoding))) entry.warning = AS_SENT;
+      } else if (!/^((x-)?gzip|br|deflate)$/.test(String(entry.hints.encoding)))
+        entry.warning = AS_SENT;
     }
-    if (options.refusePages && isPage(entry) && !suggested) {
+    if (options.refusePages && mayBePage(reply, entry, suggested)) {
       [head, content.chunks] = await peek(content.chunks);
-      refusePage(head, session, options);
+      refusePage(head, entry, session, options);
     }
     const checked = options.checked || entry.checksums.length > 0 || entry.hints?.decoded;
     if (!isDelimited(reply) && !checked) content.chunks = confirmed(content.chunks, session, entry);

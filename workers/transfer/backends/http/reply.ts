@@ -33,8 +33,13 @@ export function parseContentRange(header = ''): { range?: ByteRange; size: numbe
 
 export function entryOf(path: string, { status, headers }: ReplyHead): Entry {
   const { etag, 'last-modified': modified, 'content-length': length } = headers;
+  // Neither of these is applied to the bytes. AWS's own clients leave the second on an object.
   const encoding =
-    headers['content-encoding']?.toLowerCase().replace(/^identity$/, '') || undefined;
+    headers['content-encoding']
+      ?.toLowerCase()
+      .match(/[^\s,]+/g)
+      ?.filter((name) => name !== 'identity' && name !== 'aws-chunked')
+      .join() || undefined;
   const whole = length === undefined ? length : Math.min(Number(length), Number.MAX_SAFE_INTEGER);
   const size = status === 200 ? whole : parseContentRange(headers['content-range'])?.size;
   const modifiedAt = Date.parse(modified ?? '') || undefined;
