@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { STORED_FILE } from '../../../src/files/file-schemas.js';
 import { defineTool, rawResult, type Tool } from '../../../src/index.js';
 import { ADDRESS } from '../arguments.js';
+import { INSTEAD_OF_PAGE } from '../backends/http/body.js';
 import { CHECKSUM } from '../checksum.js';
 import type { Connections } from '../places/connections.js';
 import { Places } from '../places/places.js';
@@ -90,6 +91,7 @@ export function copyTool(connections: Connections): Tool {
 function resultOf(result: SetResult, dryRun: boolean): ReturnType<typeof rawResult> {
   const { copied, skipped, failed, failures } = result;
   const conflicts = failures.some(({ kind }) => kind === 'conflict');
+  const pages = failures.some(({ kind }) => kind === 'unexpected_page');
   // That one is the operator's to mend, and is not about any file.
   const mismatch = failures.find(({ kind }) => kind === 'store_mismatch');
   const diagnostics = failed > 0 && {
@@ -98,7 +100,7 @@ function resultOf(result: SetResult, dryRun: boolean): ReturnType<typeof rawResu
     message: `${failed} of ${copied + skipped + failed} files ${dryRun ? 'would fail' : 'failed. The others are in place'}.`,
     nextStep: mismatch
       ? 'Ask the operator to give every worker of the pool the same folders, then make the same call again.'
-      : `Deal with the causes under "failures", and make the same call again.${conflicts ? CONFLICTS : ''}`,
+      : `Deal with the causes under "failures", and make the same call again.${conflicts ? CONFLICTS : ''}${pages ? ` ${INSTEAD_OF_PAGE}` : ''}`,
   };
   const structuredContent = { ...result, ...(diagnostics && { diagnostics }) };
   return rawResult({
