@@ -62,7 +62,7 @@ export class NetworkError extends Error {
     cause: unknown,
     readonly proxied = false,
   ) {
-    const code = String(codeOf(cause) ?? (cause as Error).name);
+    const code = String((codeOf(cause) as string | number | undefined) ?? (cause as Error).name);
     super(`The connection to ${host} failed (${code}).`, { cause });
     this.code = code;
   }

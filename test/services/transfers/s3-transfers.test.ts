@@ -188,7 +188,9 @@ test.each([
     frozen.signal('SIGCONT');
     await frozen.logged(/lock was lost/);
     await frozen.stop();
-    const writes = wire.hits.slice(before).filter(({ request }) => /^P/.test(request.method!));
+    const writes = wire.hits
+      .slice(before)
+      .filter(({ request }) => /PUT|POST/.test(request.method!));
     expect(writes.filter(({ request }) => request.url!.includes(Key))).toEqual([]);
     await expectObject(newer, Key, 'newer');
   },

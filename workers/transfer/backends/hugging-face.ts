@@ -155,7 +155,7 @@ export class HuggingFace implements Backend {
 }
 
 function parseAddress(address: string): Address {
-  if (/^hf:\/\/buckets\//.test(address)) {
+  if (address.startsWith('hf://buckets/')) {
     throw failure(
       'invalid_url',
       'A Hugging Face bucket cannot be listed: hf:// is for models, datasets and spaces.',

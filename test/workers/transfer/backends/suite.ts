@@ -1,4 +1,5 @@
 // What every back end must do. A new one describes itself as a `Subject`, and calls `backendSuite`.
+/* oxlint-disable vitest/expect-expect, vitest/no-conditional-tests, vitest/valid-title -- `when` makes the tests. */
 import { hash } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { bytesIn, gapsIn } from '../../../../src/files/blobs/ranges.js';

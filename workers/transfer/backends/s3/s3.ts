@@ -161,7 +161,7 @@ export class S3 implements Backend {
     const { signal, maxFileSize } = this.task;
     this.#allowed(key);
     if (isStaged(state)) {
-      const store = await stagingOf(this.client, this.task, state);
+      const store = await stagingOf(this.client, this.task.spool, state);
       return resumeStaged(this, { ...this.task, store }, key, options, state);
     }
     const saved = state as SavedUpload | undefined;
@@ -193,7 +193,8 @@ export class S3 implements Backend {
   }
 
   async discard(key: string, saved: unknown): Promise<void> {
-    if (isStaged(saved)) return (await stagingOf(this.client, this.task, saved)).remove(saved.file);
+    if (isStaged(saved))
+      return (await stagingOf(this.client, this.task.spool, saved)).remove(saved.file);
     return new Multipart(this.client, key, (saved as SavedUpload).id).abort();
   }
 

@@ -1,9 +1,8 @@
 // Release 0.2 wrote a large download beside its key, and had S3 copy it into place.
 import type { S3Client } from '../../../../src/files/blobs/s3/client.js';
 import { S3Store } from '../../../../src/files/blobs/s3/store.js';
-import { type Entry, StartOver, type WriteOptions, type Writer } from '../backend.js';
+import { type Backend, type Entry, StartOver, type WriteOptions, type Writer } from '../backend.js';
 import { type Drafting, draftWriter, type SavedDraft } from '../draft-writer.js';
-import type { S3, S3Task } from './s3.js';
 
 export function isStaged(saved: unknown): saved is SavedDraft {
   return (saved as SavedDraft | undefined)?.scratch !== undefined;
@@ -11,14 +10,14 @@ export function isStaged(saved: unknown): saved is SavedDraft {
 
 export function stagingOf(
   client: S3Client,
-  { spool }: S3Task,
+  spool: string,
   { scratch }: SavedDraft,
 ): Promise<S3Store> {
   return S3Store.on(client, { prefix: `${scratch}/`, spool });
 }
 
 export function resumeStaged(
-  backend: S3,
+  backend: Backend,
   drafting: Omit<Drafting, 'publish'>,
   key: string,
   options: WriteOptions,
@@ -29,7 +28,7 @@ export function resumeStaged(
     const from = { backend, path, save: () => Promise.resolve() };
     const source = { ...options.source, size, version: (await backend.stat(path))?.version };
     const approve = (entry: Entry): Promise<void> => options.approve({ ...entry, checksums });
-    const copied = await backend.copy(from, key, { ...options, source, approve });
+    const copied = await backend.copy!(from, key, { ...options, source, approve });
     if (!copied) throw new StartOver('changed');
     return copied;
   };
