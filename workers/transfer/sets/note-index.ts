@@ -93,7 +93,14 @@ export class NoteIndex {
     for (let length = 0; length < 8; length++) {
       const prefix = key.slice(0, length);
       if (!segments.has(prefix)) continue;
-      if (!this.#loaded.has(prefix)) this.#loaded.set(prefix, this.#read(segments.get(prefix)!));
+      if (!this.#loaded.has(prefix)) {
+        // In turn, since reading takes twice the memory that keeping does.
+        const read = (): Promise<Lines> => this.#read(segments.get(prefix)!);
+        this.#loaded.set(
+          prefix,
+          Promise.allSettled([...this.#loaded.values()].slice(-1)).then(read),
+        );
+      }
       const found = await this.#loaded.get(prefix)!.catch(async (error: unknown) => {
         // Another task has merged them meanwhile.
         if (!(error instanceof Gone)) throw error;
