@@ -1,6 +1,12 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
+import {
+  CreateBucketCommand,
+  GetObjectCommand,
+  ListObjectsV2Command,
+  S3Client,
+} from '@aws-sdk/client-s3';
+import { sha256 } from './origin.js';
 import { freePort } from './ports.js';
 import { Process } from './process.js';
 import { program } from './programs.js';
@@ -100,4 +106,20 @@ export async function startMinio(
   });
   for (const Bucket of buckets) await client.send(new CreateBucketCommand({ Bucket }));
   return { ...server, client };
+}
+
+/** The hash of each object under a prefix, by its path from there, but not Longhaul's notes. */
+export async function hashesInBucket(
+  client: S3Client,
+  Bucket: string,
+  Prefix: string,
+): Promise<Record<string, string>> {
+  const { Contents = [] } = await client.send(new ListObjectsV2Command({ Bucket, Prefix }));
+  const hashes = Contents.filter(({ Key }) => !Key!.includes('.longhaul-copy/notes/')).map(
+    async ({ Key }) => {
+      const { Body } = await client.send(new GetObjectCommand({ Bucket, Key }));
+      return [Key!.slice(Prefix.length), sha256(await Body!.transformToByteArray())];
+    },
+  );
+  return Object.fromEntries(await Promise.all(hashes));
 }

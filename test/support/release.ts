@@ -5,7 +5,8 @@
  *   const oldFrontEnd = await spawnReleased(longhaul, 'front end');
  *   const oldWorker = await spawnReleased(longhaul, 'worker');
  *
- * The first use builds the release from the repository's history, unless .ci/setup has.
+ * That is 0.1, unless the last argument names another. The first use builds a release from the
+ * repository's history, unless .ci/setup has.
  */
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
@@ -19,23 +20,28 @@ import { type Env, Process, temporaryDirectory } from './process.js';
 import { ROOT } from './programs.js';
 import { until } from './until.js';
 
-const COMMIT = '154cc5aae649c1217eeefbcd69fc5e63f8b35533';
+const COMMITS = {
+  '0.1': '154cc5aae649c1217eeefbcd69fc5e63f8b35533',
+  '0.2': '5e7626064f34348be1d6616351b8bc7067968119',
+};
+type Release = keyof typeof COMMITS;
 const RELEASES = join(ROOT, '.cache/releases');
 const FORMAT_2_KEYS = ['questions:', 'items:', 'alarms', 'ended-parents'];
 const run = promisify(execFile);
 
-let building: Promise<string> | undefined;
+const building: Partial<Record<Release, Promise<string>>> = {};
 
 /** The release's folder, built with the dependencies of its own lockfile. */
-export function buildRelease(): Promise<string> {
-  return (building ??= build(join(RELEASES, COMMIT)));
+export function buildRelease(release: Release = '0.1'): Promise<string> {
+  return (building[release] ??= build(COMMITS[release]));
 }
 
-async function build(folder: string) {
+async function build(commit: string) {
+  const folder = join(RELEASES, commit);
   if (existsSync(folder)) return folder;
-  await run('git', ['cat-file', '-e', `${COMMIT}^{commit}`], { cwd: ROOT }).catch((cause) => {
+  await run('git', ['cat-file', '-e', `${commit}^{commit}`], { cwd: ROOT }).catch((cause) => {
     throw new Error(
-      `The release is built from commit ${COMMIT}, which git cannot find here. ` +
+      `The release is built from commit ${commit}, which git cannot find here. ` +
         'Use a full clone, or run "git fetch --unshallow".',
       { cause },
     );
@@ -45,7 +51,7 @@ async function build(folder: string) {
   await mkdir(RELEASES, { recursive: true });
   const cwd = await mkdtemp(`${folder}-`);
   try {
-    await run('git', ['archive', '--output', join(cwd, 'source.tar'), COMMIT], { cwd: ROOT });
+    await run('git', ['archive', '--output', join(cwd, 'source.tar'), commit], { cwd: ROOT });
     await run('tar', ['-xf', 'source.tar'], { cwd });
     await run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit'], { cwd });
     await run(process.execPath, ['scripts/build.mjs'], { cwd });
@@ -63,8 +69,9 @@ export async function spawnReleased(
   deployment: Deployment,
   role: Role,
   env: Env = {},
+  release?: Release,
 ): Promise<FrontEnd<Process>> {
-  const cli = join(await buildRelease(), 'dist/src/cli/main.js');
+  const cli = join(await buildRelease(release), 'dist/src/cli/main.js');
   const child = new Process(process.execPath, [cli, role === 'worker' ? 'worker' : 'serve'], {
     cwd: temporaryDirectory(),
     env: { ...deployment.env, ...env },

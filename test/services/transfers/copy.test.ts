@@ -4,7 +4,7 @@ import * as s3 from '@aws-sdk/client-s3';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { deployProcesses, type ProcessDeployment } from '../../support/deployment.js';
-import { AWS_ENV, startMinio } from '../../support/origin-servers.js';
+import { AWS_ENV, hashesInBucket, startMinio } from '../../support/origin-servers.js';
 import { bytes, MiB, sha256 } from '../../support/origin.js';
 import { temporaryDirectory } from '../../support/process.js';
 import { until } from '../../support/until.js';
@@ -62,16 +62,7 @@ async function hashesAt(place: string): Promise<Record<string, string>> {
   const [bucket, Prefix] = place.startsWith('lake:')
     ? ['lake', `raw/${place.slice(5)}/`]
     : [Bucket, `${place.slice(10)}/`];
-  const { Contents = [] } = await minio.client.send(
-    new s3.ListObjectsV2Command({ Bucket: bucket, Prefix }),
-  );
-  const hashes = Contents.filter(({ Key }) => !Key!.includes('.longhaul-copy/notes/')).map(
-    async ({ Key }) => {
-      const { Body } = await minio.client.send(new s3.GetObjectCommand({ Bucket: bucket, Key }));
-      return [Key!.slice(Prefix.length), sha256(await Body!.transformToByteArray())];
-    },
-  );
-  return Object.fromEntries(await Promise.all(hashes));
+  return hashesInBucket(minio.client, bucket, Prefix);
 }
 
 const holds = (place: string, tree: Tree) =>

@@ -65,6 +65,19 @@ test('a download continues from a checkpoint of release 0.1', async () => {
   expect([files[0]!.sha256, origin.hits[0]!.start]).toEqual([sha256(content), KiB]);
 });
 
+test('the cleanup of a download that an earlier release has finished keeps its file', async () => {
+  const tool = running(async (ctx) => {
+    const draft = await ctx.files.draft();
+    await draft.write('whole');
+    const rest = { mark: await draft.sync(), name: 'a', version: {}, joinable: true };
+    const state = { changes: 0, ranges: true, draft: { file: draft.file, ...rest } };
+    await ctx.checkpoint('download', z.unknown()).save(state);
+    await draft.commit({ name: 'a' });
+    await download.cleanup({ url: 'http://127.0.0.1/a' }, { ...ctx, outcome: 'succeeded' });
+  });
+  expect(await runTool(tool, {})).toMatchObject({ outcome: 'succeeded', files: [{ name: 'a' }] });
+});
+
 test('two uploads in one task each send their own file', async () => {
   const received: string[] = [];
   const { url } = await startOrigin(async (hit) => {

@@ -1,6 +1,6 @@
 import { lstatSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import { bytes, type Hit, type Serving, sha256, startOrigin } from '../../support/origin.js';
 import { fetched } from './outcomes.js';
 
@@ -31,6 +31,11 @@ export function hashesIn(folder: string): Record<string, string> {
     (path) => !path.includes('.longhaul-copy/notes') && lstatSync(join(folder, path)).isFile(),
   );
   return Object.fromEntries(files.map((path) => [path, sha256(readFileSync(join(folder, path)))]));
+}
+
+/** Waits until the folder has these files, and no unfinished one. */
+export function holds(folder: string, tree: Tree) {
+  return vi.waitFor(() => expect(hashesIn(folder)).toEqual(hashesOf(tree)), { timeout: 20_000 });
 }
 
 /**
