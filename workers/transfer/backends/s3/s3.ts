@@ -193,9 +193,11 @@ export class S3 implements Backend {
   }
 
   async discard(key: string, saved: unknown): Promise<void> {
-    if (isStaged(saved))
-      return (await stagingOf(this.client, this.task.spool, saved)).remove(saved.file);
-    return new Multipart(this.client, key, (saved as SavedUpload).id).abort();
+    if (!isStaged(saved)) return new Multipart(this.client, key, (saved as SavedUpload).id).abort();
+    const staging = await stagingOf(this.client, this.task.spool, saved);
+    if (saved.file) return staging.remove(saved.file);
+    // A batch of release 0.2 gives only its folder.
+    for await (const file of staging.olderThan(Infinity)) await staging.remove(file);
   }
 
   copiesFrom(other: Backend): boolean {
