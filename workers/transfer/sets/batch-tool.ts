@@ -14,6 +14,7 @@ import type { Connections } from '../places/connections.js';
 import { Places } from '../places/places.js';
 import { Batch, BATCH_INPUT, type BatchInput, FILE_STATES } from './batch.js';
 import { linesOf } from './lines.js';
+import { cleanUpReleasedBatch, clearReleasedBatch, RELEASED_BATCH } from './released.js';
 import { failedLine } from './report.js';
 import { readWork } from './work.js';
 
@@ -27,13 +28,6 @@ const HOSTS_LIFETIME = 30 * 60_000;
 /** Its lines of the report or, if they are too many for that, a stored file of them. */
 const OUTPUT = z.object({ lines: z.string().optional(), file: z.string().optional() });
 type Output = z.infer<typeof OUTPUT>;
-
-/** A batch of release 0.2. Its copy plans again, so there is only its cleanup left to do. */
-const RELEASED_INPUT = z.object({
-  listing: z.string(),
-  to: z.string().optional(),
-  dryRun: z.boolean(),
-});
 
 /** Batches that have been started as child tasks. */
 export interface Started {
@@ -127,16 +121,16 @@ export function batchTool(connections: Connections): Tool {
     name: NAME,
     description: 'Copy some of the files of a copy_files.',
     internal: true,
-    inputSchema: z.looseObject({}).pipe(z.union([BATCH_INPUT, RELEASED_INPUT])),
+    inputSchema: z.looseObject({}).pipe(z.union([BATCH_INPUT, RELEASED_BATCH])),
     outputSchema: OUTPUT,
     pool: 'transfers',
     resumable: true,
-    run: (input, ctx) => ('copy' in input ? run(input, ctx) : {}),
-    async cleanup({ to, dryRun }, ctx) {
+    run: (input, ctx) => ('copy' in input ? run(input, ctx) : clearReleasedBatch(ctx)),
+    async cleanup(input, ctx) {
+      if (input.dryRun) return;
+      const to = new Places(connections, ctx).destination(input.to, { task: '', paths: true });
       const states = Object.values(ctx.checkpoint(...FILE_STATES).value ?? {});
-      const places = new Places(connections, ctx);
-      if (!dryRun)
-        await cleanUp(places.destination(to, { task: '', paths: true }), () => states, ctx);
+      await ('copy' in input ? cleanUp(to, () => states, ctx) : cleanUpReleasedBatch(to, ctx));
     },
   });
 }
