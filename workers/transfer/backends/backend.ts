@@ -94,6 +94,8 @@ export interface ListOptions {
   cursor?: unknown;
   /** These need not be looked at. A folder's path ends with a slash. */
   skip?(this: void, path: string): boolean;
+  /** A folder on this machine that is left out, by whatever name the listing comes to it. */
+  except?: string;
   /** If there are more files than this, only their number matters. */
   limit?: number;
 }

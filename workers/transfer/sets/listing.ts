@@ -150,7 +150,9 @@ async function* pagesOf(
   const isLeftOut = (inner: string): boolean =>
     isInOwnFolder(inner) || (inside !== undefined && inner.startsWith(inside));
   const skip = (inner: string): boolean => isLeftOut(inner) || isSkipped(inner);
-  for await (const page of backend.list(path, { cursor: listing.cursor, skip, limit: MAX_FILES })) {
+  const except = to.backend.list && !to.backend.host ? destination : undefined;
+  const options = { cursor: listing.cursor, skip, except, limit: MAX_FILES };
+  for await (const page of backend.list(path, options)) {
     const [only] = page.entries;
     if (only?.path === '')
       return yield { ...page, entries: [{ ...only, path: splitAddress(url).name, from }] };

@@ -16,7 +16,7 @@ import {
   StartOver,
 } from '../backend.js';
 import { type Root, unreadable } from './root.js';
-import { lstat } from './system.js';
+import { isSameFile, lstat } from './system.js';
 
 const PAGE = 256;
 /** A range up to this size is read in one call. */
@@ -104,16 +104,21 @@ export async function* readOpenFile(
 
 /** Links, devices and what cannot be read are listed too, so that each fails by name. */
 export async function* walk(root: Root, top: string, options: ListOptions): AsyncGenerator<Page> {
-  const { skip, limit = Infinity } = options;
+  const { except, limit = Infinity } = options;
   const found = await root.look(top.replace(/\/$/, '') || '.');
   if (!found && root.kind === 'upload') throw unreadable('ENOENT');
   if (!found) return;
   if (!found.isDirectory()) return yield { entries: [entryOf('', found)] };
   const resolve = (path: string): string => root.resolve(posix.join(top, path));
   const problem = (path: string, error: unknown): Entry => {
+    // Node puts this character in place of such bytes, and then cannot find the name.
+    if (codeOf(error) === 'ENOENT' && path.includes('\ufffd'))
+      return { path, problem: { kind: 'path_not_allowed', message: 'Its name is not UTF-8.' } };
     const { kind, message } = unreadable(String(codeOf(error))).diagnostics;
     return { path, problem: { kind, message } };
   };
+
+  const leftOut = except && (await lstat(except).catch(ignore));
 
   // Names cost little, so a folder that is past the limit is known to be before any file is looked at.
   const files: string[] = [];
@@ -121,10 +126,11 @@ export async function* walk(root: Root, top: string, options: ListOptions): Asyn
     const folder = folders.pop()!;
     try {
       const stats = await lstat(resolve(folder));
-      if (stats && root.hides(stats)) continue;
+      if (stats && (root.hides(stats) || (folder && leftOut && isSameFile(stats, leftOut))))
+        continue;
       for (const child of await readdir(resolve(folder), { withFileTypes: true })) {
         const path = folder + (child.isDirectory() ? asFolder(child.name) : child.name);
-        if (!skip?.(path)) (child.isDirectory() ? folders : files).push(path);
+        if (!options.skip?.(path)) (child.isDirectory() ? folders : files).push(path);
       }
     } catch (error) {
       if (folder === '') throw error;

@@ -5,7 +5,7 @@ import { codeOf, ignore } from '../../../../src/base/errors.js';
 import { isDiskFull } from '../../../../src/files/file-errors.js';
 import type { ToolError } from '../../../../src/index.js';
 import { failure } from '../../failures.js';
-import { lstat } from './system.js';
+import { isSameFile, lstat } from './system.js';
 
 export type RootKind = 'upload' | 'download';
 
@@ -57,8 +57,8 @@ export class Root {
     return this.real === sep ? sep + path : this.real + sep + path;
   }
 
-  hides({ dev, ino }: BigIntStats): boolean {
-    return this.hidden.some((own) => own.ino === ino && own.dev === dev);
+  hides(stats: BigIntStats): boolean {
+    return this.hidden.some((own) => isSameFile(own, stats));
   }
 
   /** What is at a path, unless that is or leads through a link. */

@@ -14,6 +14,10 @@ export function lstat(path: string): Promise<BigIntStats | undefined> {
   );
 }
 
+export function isSameFile(a: BigIntStats, b: BigIntStats): boolean {
+  return a.ino === b.ino && a.dev === b.dev;
+}
+
 /** Writes and syncs a new file. `time` is in seconds. */
 export function writeNew(
   path: string,
@@ -24,7 +28,7 @@ export function writeNew(
     fs.open(path, 'wx', mode, (unopened, fd) => {
       if (unopened) return reject(unopened);
       const close = (error: Error | null): void =>
-        fs.close(fd, (unclosed) => ((error ??= unclosed) ? reject(error) : resolve()));
+        fs.close(fd, (unclosed) => ((error ?? unclosed) ? reject(error ?? unclosed!) : resolve()));
       const sync = (): void => fs.fsync(fd, close);
       fs.writeFile(fd, bytes, (error) => {
         if (error) close(error);
