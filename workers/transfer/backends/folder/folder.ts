@@ -125,7 +125,8 @@ export class Folder implements Backend {
       if (time !== undefined) await utimes(temporary, time, time).catch(ignore);
       return this.#publish(temporary, path, options, checksums);
     };
-    const store = await DiskStore.open(this.locate(saved.scratch), '--download-root');
+    const scratch = this.locate(saved.scratch);
+    const store = await DiskStore.open(scratch, '--download-root');
     const writer = await draftWriter({ ...this.task, store, publish }, saved, options).catch(
       explain,
     );
@@ -135,12 +136,11 @@ export class Folder implements Backend {
           return writer.written;
         },
         write: (chunks, at) => writer.write(chunks, at).catch(explain),
-        // A folder that is written to is not stale.
-        save: () =>
-          utimes(this.locate(saved.scratch), new Date(), new Date())
-            .catch(ignore)
-            .then(() => writer.save())
-            .catch(explain),
+        async save() {
+          // A folder that is written to is not stale.
+          await utimes(scratch, new Date(), new Date()).catch(ignore);
+          return writer.save().catch(explain);
+        },
         commit: () => writer.commit().catch(explain),
       }
     );
@@ -172,28 +172,22 @@ export class Folder implements Backend {
   /** Also removes the folders that other tasks have left: those that are stale, or whose partial file has been taken over. */
   async tidy(keepPartial: boolean): Promise<void> {
     if (!(await this.root.look(this.#own))) return;
-    const remove = (path: string): Promise<void> =>
-      rm(path, { recursive: true, force: true, maxRetries: 3 });
-    for (const task of ((await unlessMissing(readdir(this.locate(this.#own)))) ?? []).filter(
-      isId,
-    )) {
-      const folder = this.locate(`${this.#own}/${task}`);
-      const names = (await unlessMissing(readdir(folder))) ?? [];
-      const own = task === this.task.taskId;
-      const unused = !names.some(isId) && (own || names.includes(KEPT));
-      if (
-        unused ||
-        (own && !keepPartial) ||
-        Number((await lstat(folder))?.mtimeMs) < Date.now() - STALE
-      )
-        await remove(folder);
-      else if (own) {
-        for (const name of names.filter((one) => one.endsWith('.part')))
-          await remove(`${folder}/${name}`);
-        await writeFile(`${folder}/${KEPT}`, '');
-      }
-    }
+    const names = await namesIn(this.locate(this.#own));
+    for (const task of names.filter(isId)) await this.#tidyAfter(task, keepPartial);
     await rmdir(this.locate(this.#own)).catch(ignore);
+  }
+
+  async #tidyAfter(task: string, keepPartial: boolean): Promise<void> {
+    const folder = this.locate(`${this.#own}/${task}`);
+    const names = await namesIn(folder);
+    const hasPartial = names.some(isId);
+    if (task !== this.task.taskId) {
+      const stale = Number((await lstat(folder))?.mtimeMs) < Date.now() - STALE;
+      if (stale || (names.includes(KEPT) && !hasPartial)) await removeAll(folder);
+    } else if (keepPartial && hasPartial) {
+      for (const name of names) if (name.endsWith('.part')) await removeAll(`${folder}/${name}`);
+      await writeFile(`${folder}/${KEPT}`, '');
+    } else await removeAll(folder);
   }
 
   async #publish(
@@ -202,7 +196,7 @@ export class Folder implements Backend {
     { replaces, approve }: WriteOptions,
     checksums?: string[],
   ): Promise<Entry> {
-    const [folder, target] = [posix.dirname(path), this.locate(path)];
+    const folder = posix.dirname(path);
     const written = await lstat(temporary);
     if (!written) throw new Error('A file vanished as soon as it was written.');
     const entry = { path, size: Number(written.size), stamp: stampOf(written), checksums };
@@ -210,11 +204,19 @@ export class Folder implements Backend {
     await this.root.make(folder);
     this.root.unsynced.add(folder);
     // A link never replaces a file. Where that is meant, or there are no links, a last look must do.
-    if (!replaces && (await link(temporary, target).then(() => true, ignore)))
+    if (!replaces && (await link(temporary, this.locate(path)).then(() => true, ignore)))
       await unlink(temporary);
-    else if ((await this.stat(path))?.stamp !== replaces?.stamp) throw new Occupied();
-    else await rename(temporary, target);
+    else await this.#replace(temporary, Number(written.mode) & 0o777, path, replaces);
     return entry;
+  }
+
+  async #replace(temporary: string, mode: number, path: string, expected?: Entry): Promise<void> {
+    const found = await this.stat(path);
+    if (found?.stamp !== expected?.stamp) throw new Occupied();
+    // The file may have been made private since the copy began.
+    const allowed = mode & (found?.attributes?.mode ?? mode);
+    if (allowed !== mode) await chmod(temporary, allowed).catch(ignore);
+    await rename(temporary, this.locate(path));
   }
 
   /** NFS remembers that a name was missing, until the folder that would hold it is opened. */
@@ -224,6 +226,14 @@ export class Folder implements Backend {
       await opendir(this.locate(path.slice(0, index))).then((folder) => folder.close(), ignore);
     return Boolean(await lstat(this.locate(path)).catch(ignore));
   }
+}
+
+async function namesIn(folder: string): Promise<string[]> {
+  return (await unlessMissing(readdir(folder))) ?? [];
+}
+
+function removeAll(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true, maxRetries: 3 });
 }
 
 /** The source's time and mode, but no right that the file it replaces did not give. */
