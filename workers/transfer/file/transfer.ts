@@ -103,7 +103,9 @@ export class Transfer {
   async #resume(goal: Goal): Promise<Copied | undefined> {
     const { partial } = this.state.value;
     const usable = partial && (partial.joinable || partial.bytes === partial.source.size);
-    const copied = usable ? await this.#write(goal, structuredClone(partial)) : undefined;
+    const copied = usable
+      ? await this.#write(goal, { ...structuredClone(partial), key: this.state.key })
+      : undefined;
     if (!copied) await this.state.discard();
     return copied;
   }

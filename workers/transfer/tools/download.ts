@@ -27,6 +27,8 @@ import {
 } from './one-file.js';
 import { releasedDownload } from './released.js';
 
+const CONNECTIONS = 4;
+
 const INPUT = z.strictObject({
   url: ADDRESS.describe('An http, https, s3:// or hf:// address.'),
   to: ADDRESS.min(1)
@@ -39,9 +41,10 @@ const INPUT = z.strictObject({
   sha256: SHA256.optional().describe('The expected hash. A file that differs is not kept.'),
   checksum: CHECKSUM.optional(),
   headers: HEADERS.optional(),
-  connections: z.int().min(1).max(16).default(4).describe('The most to use at once.'),
+  connections: z.int().min(1).max(16).default(CONNECTIONS).describe('The most to use at once.'),
 });
-type Input = z.infer<typeof INPUT>;
+/** A user's tool may call `run` itself, and then no default has been filled in. */
+type Input = z.input<typeof INPUT>;
 
 const OUTPUT = STORED_FILE.partial({ file: true, url: true, sha256: true }).extend({
   expiresAt: z.string().optional(),
@@ -70,22 +73,7 @@ export function downloadTool(connections: Connections): Tool {
     resumable: true,
 
     async run(input, ctx) {
-      const places = new Places(connections, ctx);
-      const { overwrite = 'own', connections: most = 4 } = input;
-      const result = await runOneFile(
-        ctx,
-        places,
-        transferOf(input, ctx, places),
-        async () => ({
-          ...(await sourceOf(input, places)),
-          path: givenName(input),
-          overwrite,
-          connections: most,
-          maxChanges: 3,
-          refusePages: 'suspect',
-        }),
-        (outcome) => resultOf(input, outcome, places),
-      );
+      const result = await download(input, ctx, new Places(connections, ctx));
       const { url: uri, name, size } = result;
       return rawResult({
         content: [
@@ -99,6 +87,24 @@ export function downloadTool(connections: Connections): Tool {
     cleanup: (input, ctx) =>
       cleanUpOneFile(ctx, transferOf(input, ctx, new Places(connections, ctx))),
   });
+}
+
+function download(input: Input, ctx: ToolContext, places: Places): Promise<z.infer<typeof OUTPUT>> {
+  const { overwrite = 'own', connections = CONNECTIONS } = input;
+  return runOneFile(
+    ctx,
+    places,
+    transferOf(input, ctx, places),
+    async () => ({
+      ...(await sourceOf(input, places)),
+      path: givenName(input),
+      overwrite,
+      connections,
+      maxChanges: 3,
+      refusePages: 'suspect',
+    }),
+    (outcome) => resultOf(input, outcome, places),
+  );
 }
 
 function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Places): OneFile {

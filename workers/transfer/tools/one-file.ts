@@ -109,5 +109,8 @@ export async function runOneFile<Result extends object>(
 
 export async function cleanUpOneFile(ctx: CleanupContext, transfer: OneFile): Promise<void> {
   const saved = ctx.checkpoint(`transfer ${transfer.id}`, SAVED).value;
-  await cleanUp(transfer.destination(''), (to) => [saved ?? transfer.released(to) ?? {}], ctx);
+  // The checkpoint of a download that release 0.2 has finished still names its file.
+  const released = (to: Place): FileState | undefined =>
+    ctx.outcome === 'succeeded' ? undefined : transfer.released(to);
+  await cleanUp(transfer.destination(''), (to) => [saved ?? released(to) ?? {}], ctx);
 }

@@ -1,7 +1,7 @@
 // Reads what releases 0.1 and 0.2 saved of a download or an upload, so that it goes on from there.
 import { z } from 'zod';
 import { digest } from '../../../src/base/id.js';
-import type { Checkpoint } from '../../../src/index.js';
+import type { Checkpoint, ToolContext } from '../../../src/index.js';
 import { OWN_FOLDER } from '../address.js';
 import type { Entry, Place } from '../backends/backend.js';
 import type { FileState } from '../file/job.js';
@@ -33,9 +33,11 @@ const DOWNLOAD = z.object({
     })
     .optional(),
 });
+const MULTIPART = z.object({ key: z.string(), id: z.string(), partSize: z.number() });
+const TUS = z.object({ url: z.string() });
 
 /** A task's first download and its first upload had the bare names as keys. */
-export function releasedKey(ctx: Task, tool: string, id: string, name: string): string {
+function releasedKey(ctx: Task, tool: string, id: string, name: string): string {
   const first = ctx.checkpoint(`first ${tool}`, z.unknown()).value ?? id;
   return first === id ? name : `${name} ${id}`;
 }
@@ -76,7 +78,7 @@ export function releasedDownload(
   const { state } = JSON.parse(mark) as { state: unknown };
   const saved = to.backend.list ? { scratch, file, state } : { file, mark };
   const partial = {
-    key: digest(id),
+    key: '',
     path: to.path + nameOf(name),
     source,
     saved,
@@ -86,18 +88,27 @@ export function releasedDownload(
   return { changes, noRanges: !ranges, partial };
 }
 
-export function releasedUpload(ctx: Task, id: string, source: Entry): FileState | undefined {
-  const s3 = read(
-    ctx,
-    'upload',
-    id,
-    's3',
-    z.object({ key: z.string(), id: z.string(), partSize: z.number() }),
-  );
-  const saved = s3 ?? read(ctx, 'upload', id, 'tus', z.object({ url: z.string() }));
+/** `source` is the file as it was when the upload began. */
+export function releasedUpload(
+  ctx: Task,
+  id: string,
+  source: Entry = { path: '' },
+): FileState | undefined {
+  const s3 = read(ctx, 'upload', id, 's3', MULTIPART);
+  const saved = s3 ?? read(ctx, 'upload', id, 'tus', TUS);
   return (
-    saved && {
-      partial: { key: digest(id), path: s3?.key ?? '', source, saved, joinable: true, bytes: 0 },
-    }
+    saved && { partial: { key: '', path: s3?.key ?? '', source, saved, joinable: true, bytes: 0 } }
   );
+}
+
+/** The version that a file under the upload root had when the release began to send it. */
+export async function releasedVersion(ctx: ToolContext, id: string): Promise<string | undefined> {
+  if (!releasedUpload(ctx, id)) return undefined;
+  const state = await ctx.step(releasedKey(ctx, 'upload', id, 'version'), () => '');
+  return `"${digest(state)}"`;
+}
+
+/** Whether the release may have carried out a PUT although no reply said so. */
+export function releasedPut(ctx: Task, id: string): boolean {
+  return read(ctx, 'upload', id, 'put', z.boolean()) ?? false;
 }

@@ -24,7 +24,7 @@ import {
   runOneFile,
   WHAT_WAS_THERE,
 } from './one-file.js';
-import { releasedKey, releasedUpload } from './released.js';
+import { releasedPut, releasedUpload, releasedVersion } from './released.js';
 
 const INPUT = z
   .strictObject({
@@ -61,7 +61,8 @@ const INPUT = z
     const header = protocol === 'tus' ? 'upload-metadata' : 'content-type';
     return !contentType || !Object.keys(headers).some((name) => name.toLowerCase() === header);
   }, 'give the media type in "contentType" or in "headers", not both');
-type Input = z.infer<typeof INPUT>;
+/** A user's tool may call `run` itself, and then no default has been filled in. */
+type Input = z.input<typeof INPUT>;
 
 export function uploadTool(connections: Connections): Tool {
   return defineTool({
@@ -100,6 +101,7 @@ export function uploadTool(connections: Connections): Tool {
 interface Upload extends OneFile {
   /** Whether a PUT may have been carried out although no reply said so. */
   delivered: Checkpoint<boolean>;
+  /** What a checkpoint of release 0.2 leaves out. */
   source?: Entry;
 }
 
@@ -110,12 +112,10 @@ function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Pla
     'upload',
     JSON.stringify([file, path, to, protocol, headers, ...(contentType ? [contentType] : [])]),
   );
-  const released =
-    ctx.checkpoint(releasedKey(ctx, 'upload', id, 'put'), z.unknown()).value === true;
   const own = ctx.checkpoint(`put ${id}`, z.boolean());
   const delivered = {
     get value() {
-      return own.value ?? released;
+      return own.value ?? releasedPut(ctx, id);
     },
     save: (value: boolean) => own.save(value),
   };
@@ -126,7 +126,7 @@ function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Pla
       isS3Address(places.expand(to).url)
         ? places.destination(splitAddress(to).folder, { task, paths: false })
         : places.endpoint(to, protocol ?? 'put', headers, delivered),
-    released: () => releasedUpload(ctx, id, transfer.source ?? { path: '' }),
+    released: () => releasedUpload(ctx, id, transfer.source),
   };
   return transfer;
 }
@@ -153,8 +153,9 @@ function upload(
       const from = path === undefined ? places.stored(file) : await places.local(path);
       const content = await from.backend.read(from.path, { range: { start: 0, end: 0 } });
       content.close();
-      const { size, version, checksums = [], name } = (transfer.source = content.entry);
-      transfer.source.checksums = checksums;
+      const { size, version, checksums = [], name } = content.entry;
+      const began = path === undefined ? version : await releasedVersion(ctx, transfer.id);
+      transfer.source = { ...content.entry, checksums, version: began };
       const id = digest('source', from.backend.locate(from.path));
       // As with `aws s3 cp`, an address that names a folder gets the file's own name.
       const key = toBucket ? splitAddress(to).name || name : '';
