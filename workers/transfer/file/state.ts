@@ -48,6 +48,7 @@ export async function cleanUp(
 export class State {
   value: FileState;
   #looked = false;
+  #inherited = false;
 
   constructor(private readonly job: Job) {
     this.value = job.state.value ?? {};
@@ -75,7 +76,7 @@ export class State {
     this.#looked = true;
     const { data: partial } = PARTIAL.safeParse(await this.job.files.take(this.key));
     if (partial) await this.save({ partial });
-    return partial !== undefined;
+    return (this.#inherited = partial !== undefined);
   }
 
   /** For a partial copy that has become the file. */
@@ -94,12 +95,15 @@ export class State {
 
   async startOver(why: StartOver['why']): Promise<void> {
     const { changes = 0, noRanges } = this.value;
+    const inherited = this.#inherited;
+    this.#inherited = false;
     await this.discard();
+    // A change since an earlier call is no change during this one.
+    if (why === 'changed' && inherited) return;
     if (why === 'changed' && changes >= this.job.maxChanges) {
-      const message = `The source ${changes > 0 ? `changed ${changes + 1} times` : 'changed'} during the transfer.`;
       throw failure(
         'source_changed',
-        message,
+        `The source changed${changes > 0 ? ` ${changes + 1} times` : ''} during the transfer.`,
         'Try again once nothing is writing to it, or name one fixed version.',
       );
     }
@@ -109,10 +113,7 @@ export class State {
         'The origin sent a part of the file when asked for all of it.',
         'Use another source.',
       );
-    await this.save(
-      { changed: { changes: changes + 1 }, bad_ranges: { noRanges: true }, decoded: { raw: true } }[
-        why
-      ],
-    );
+    if (why === 'changed') await this.save({ changes: changes + 1 });
+    else await this.save(why === 'decoded' ? { raw: true } : { noRanges: true });
   }
 }
