@@ -8,6 +8,7 @@ const MAX_BACKOFF = 60_000;
 const RETRIES_WITHOUT_CONTACT = 2;
 /** How long others wait for the one file that finds out whether a host is back. */
 const PROBE_TIME = 1000;
+const SHORT_PAUSES = 3;
 const MAX_HOSTS = 1000;
 
 /** How one file's tries have gone. */
@@ -144,7 +145,7 @@ export class Hosts {
     if (startedAt < trouble.pausedAt || (++trouble.failures < 3 && !limited)) return;
     // A wait that one file is asked for may be that file's alone, so the first pauses are short.
     const asked = Math.min(error.retryAfter || Infinity, MAX_WAIT);
-    const believed = trouble.pauses >= (limited ? 1 : 3) && error.retryAfter;
+    const believed = trouble.pauses >= SHORT_PAUSES && error.retryAfter;
     const wait = believed ? asked : Math.min(asked, backoff(trouble.pauses));
     Object.assign(trouble, { pauses: trouble.pauses + 1, pausedAt: now, until: now + wait, error });
   }
