@@ -185,28 +185,23 @@ test.concurrent(
   },
 );
 
-test.concurrent('a download is resumed by the release, and then by this build', async () => {
+test.concurrent.each([
+  ['continued by this build', 'old', 'new', MiB],
+  ['begun again by the release', 'new', 'old', 0],
+] as const)('a download that is handed off is %s', async (_how, first, second, start) => {
   await using longhaul = await deploy();
+  if (first === 'old') await handOff(longhaul, first);
   const client = new Wire2026(longhaul.url);
   const content = bytes(3 * MiB);
-  // Each worker gets one MiB. The last one's is the end of the file.
-  const origin = await startOrigin((hit) => hit.serve(content, { holdAfter: MiB }));
+  const origin = await startOrigin((hit) =>
+    hit.serve(content, hit.index === 0 ? { holdAfter: MiB } : {}),
+  );
   const taskId = await client.create('download', { url: `${origin.url}/data.bin` });
-  const fetched = (done: number) =>
-    until(async () => (await longhaul.record(taskId)).progress.done === done, `${done} bytes`);
-  await fetched(MiB);
-  await handOff(longhaul, 'old');
-  await fetched(2 * MiB);
-  await handOff(longhaul, 'new');
+  await until(async () => (await longhaul.record(taskId)).progress.done === MiB, 'the first MiB');
+  await handOff(longhaul, second);
 
   const { structuredContent: file } = (await client.ended(taskId)).result;
-  // The last request, for one byte, confirms that the source has not changed.
-  expect(origin.hits.map(({ start, sent }) => [start, sent])).toEqual([
-    [0, MiB],
-    [MiB, MiB],
-    [2 * MiB, MiB],
-    [0, 1],
-  ]);
+  expect(origin.hits[1]).toMatchObject({ start, sent: content.length - start });
   expect(file.sha256).toBe(sha256(content));
   const served = await (
     await fetch(through(new Wire2026(longhaul.frontEnds[0]!.url), file.url))

@@ -1,4 +1,5 @@
 // What release 0.2 has copied or has left half-way, taken over by this build.
+/* oxlint-disable vitest/expect-expect, vitest/no-standalone-expect, vitest/valid-title -- `halfWay` makes the tests. */
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as s3 from '@aws-sdk/client-s3';
@@ -44,27 +45,23 @@ beforeAll(async () => {
 const newPlace = (kind: string) => `${kind === 'S3' ? `s3://${Bucket}` : root}/place${++places}`;
 const prefixOf = (place: string) => `${place.slice(`s3://${Bucket}/`.length)}/`;
 
-/** It has these files and their notes, and nothing else. */
-async function holds(place: string, tree: Tree) {
-  const polling = { timeout: 20_000 };
+/** The files at a place, and what is unfinished there: tasks' folders, or multipart uploads. */
+async function contentsOf(place: string) {
   if (place.startsWith(root)) {
-    await expect.poll(() => hashesIn(place), polling).toEqual(hashesOf(tree));
-    return expect
-      .poll(() => readdirSync(join(place, '.longhaul-copy')), polling)
-      .toEqual(['notes']);
+    const own = readdirSync(join(place, '.longhaul-copy'));
+    return { files: hashesIn(place), unfinished: own.filter((name) => name !== 'notes') };
   }
-  const prefix = prefixOf(place);
-  await expect
-    .poll(() => hashesInBucket(minio.client, Bucket, prefix), polling)
-    .toEqual(hashesOf(tree));
-  const unfinished = async () => {
-    const { Uploads = [] } = await minio.client.send(
-      new s3.ListMultipartUploadsCommand({ Bucket }),
-    );
-    return Uploads.map(({ Key }) => Key!).filter((key) => key.startsWith(prefix));
+  const { Uploads = [] } = await minio.client.send(new s3.ListMultipartUploadsCommand({ Bucket }));
+  return {
+    files: await hashesInBucket(minio.client, Bucket, prefixOf(place)),
+    unfinished: Uploads.filter(({ Key }) => Key!.startsWith(prefixOf(place))),
   };
-  await expect.poll(unfinished, polling).toEqual([]);
 }
+
+const holds = (place: string, tree: Tree) =>
+  expect
+    .poll(() => contentsOf(place), { timeout: 20_000 })
+    .toEqual({ files: hashesOf(tree), unfinished: [] });
 
 /** A deployment of the release, which `upgrade` replaces with this build. */
 async function deployRelease(endpoint = minio.url) {
@@ -205,20 +202,21 @@ describe.each(['SIGKILL', 'SIGTERM'] as const)('what the release was doing at a 
     halfWay(`a copy to ${kind} ends with each file once, and nothing else`, async () => {
       const client = kind === 'the store' ? running.other : running.client;
       const to = kind === 'the store' ? undefined : newPlace(kind);
-      const tree = { ...smallFiles(5), large: bytes(3 * MiB) };
+      // The release makes batches of two of these.
+      const tree = { ...smallFiles(66), large: bytes(3 * MiB) };
       const origin = await serveTree(tree, (_hit, path) =>
         path === 'large' && !upgraded ? { holdAfter: MiB } : undefined,
       );
       const taskId = await client.create('copy_files', { manifest: origin.sums, to });
       await client.until(
         taskId,
-        ({ _meta }) => _meta['longhaul/progress'].bytes.done === MiB + 500,
+        ({ _meta }) => _meta['longhaul/progress'].bytes.done === MiB + 6600,
       );
       await until(async () => (await running.longhaul.record(taskId)).children.live === 1);
       origin.served();
       return async () => {
         const { copied, skipped, failed } = await resultOf(await client.ended(taskId));
-        expect([copied, skipped, failed]).toEqual(to ? [1, 5, 0] : [6, 0, 0]);
+        expect([copied, skipped, failed]).toEqual(to ? [1, 66, 0] : [67, 0, 0]);
         expect(origin.served()).toHaveLength(copied);
         if (to) await holds(to, tree);
         const kept = async () =>
@@ -257,8 +255,9 @@ describe.each(['SIGKILL', 'SIGTERM'] as const)('what the release was doing at a 
     writeTree(from, { sent });
     const taskId = await running.client.create('upload', { path: `${from}/sent`, to: `${to}/` });
     const numbers = () =>
-      parts.filter((part) => part.startsWith(prefixOf(to))).map((part) => part.at(-1));
+      parts.filter((part) => part.startsWith(prefixOf(to))).map((part) => part.slice(-1));
     await until(() => numbers().length === 1);
+    expect((await contentsOf(to)).unfinished).toHaveLength(1);
     return { from, to, taskId, numbers };
   }
 

@@ -51,6 +51,7 @@ test('several files in a row that are told 429 and Retry-After: 600 hold up no o
   const caller = new Wire2026(own.url);
   const taskId = await caller.create('copy_files', { manifest: origin.sums, to: 'limited' });
   await caller.until(taskId, ({ _meta }) => _meta['longhaul/progress'].done === 247);
+  expect(origin.served()).toHaveLength(247);
 });
 
 test('a call that has timed out goes on from its partial file when it is made again', async () => {

@@ -71,7 +71,9 @@ describe.concurrent.each([
   });
 
   test('starts again if the source has changed since', async () => {
-    await (await interrupted(503)).repeat(bytes(3 * MiB, 1));
+    const { repeat } = await interrupted(503);
+    // It asks for the rest first, and so finds out.
+    expect(await repeat(bytes(3 * MiB, 1))).toBe(MiB);
   });
 
   test.each(['cancel', 404])('keeps nothing after a %s', async (ending) => {
