@@ -6,7 +6,7 @@ import { startMinio } from '../../support/origin-servers.js';
 import { sha256 } from '../../support/origin.js';
 import { temporaryDirectory } from '../../support/process.js';
 import { Wire2026 } from '../../support/wire.js';
-import { checkCopies, type Destination, folderAt } from '../../workers/transfer/model.js';
+import { expectModelHolds, type Destination, folderAt } from '../../workers/transfer/model.js';
 import { BUILT_IN } from '../../workers/transfer/outcomes.js';
 
 const Bucket = 'data';
@@ -45,7 +45,7 @@ test.each(['a folder', 'S3'])(
     };
     await using longhaul = await deployProcesses({ workers: 2, env });
     let copies = 0;
-    await checkCopies(
+    await expectModelHolds(
       {
         longhaul,
         client: new Wire2026(longhaul.frontEnds[0]!.url),

@@ -199,7 +199,7 @@ describe.each(['SIGKILL', 'SIGTERM'] as const)('what the release was doing at a 
       };
     });
 
-    halfWay(`a copy to ${kind} ends with each file once, and nothing else`, async () => {
+    halfWay(`a copy to ${kind} plans again, and ends with every file`, async () => {
       const client = kind === 'the store' ? running.other : running.client;
       const to = kind === 'the store' ? undefined : newPlace(kind);
       // The release makes batches of two of these.
@@ -215,18 +215,14 @@ describe.each(['SIGKILL', 'SIGTERM'] as const)('what the release was doing at a 
       await until(async () => (await running.longhaul.record(taskId)).children.live === 1);
       origin.served();
       return async () => {
-        const { copied, skipped, failed } = await resultOf(await client.ended(taskId));
+        const { copied, skipped, failed, lines } = await resultOf(await client.ended(taskId));
         expect([copied, skipped, failed]).toEqual(to ? [1, 66, 0] : [67, 0, 0]);
         expect(origin.served()).toHaveLength(copied);
         if (to) await holds(to, tree);
-        const kept = async () =>
-          (await client.call('list_files')).structuredContent.files
-            .map(({ name, path }: any) => path ?? name)
-            .filter((name: string) => !to || /^(listing|plan|report part)/.test(name))
-            .toSorted();
-        await expect
-          .poll(kept, { timeout: 20_000 })
-          .toEqual(to ? [] : [...Object.keys(tree), 'report.jsonl'].toSorted());
+        const { files } = (await client.call('list_files')).structuredContent;
+        const hashOf = (id: string) => files.find(({ file }: any) => file === id).sha256;
+        const found = lines.map((line: any) => [line.path, to ? line.sha256 : hashOf(line.file)]);
+        expect(Object.fromEntries(found)).toEqual(hashesOf(tree));
       };
     });
   }

@@ -217,7 +217,7 @@ async function play(world: World, scenario: Of<typeof SCENARIO>) {
 }
 
 /** No file of the user's is lost, none is torn, the counts are right, and a repeat converges. */
-export function checkCopies(world: World, numRuns: number) {
+export function expectModelHolds(world: World, numRuns: number) {
   return fc.assert(
     fc.asyncProperty(fc.noBias(SCENARIO), (scenario) => play(world, scenario)),
     { numRuns: Number(process.env.TEST_RUNS ?? numRuns), endOnFailure: true },

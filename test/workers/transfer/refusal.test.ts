@@ -10,6 +10,7 @@ function read(...chunks: string[]) {
     async *body() {
       for (const chunk of chunks) yield Buffer.from(chunk);
     },
+    arrived: () => undefined,
     close() {},
   });
 }

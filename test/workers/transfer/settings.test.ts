@@ -2,7 +2,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { bodyOf, S3Client } from '../../../src/files/blobs/s3/client.js';
 import { HttpClient } from '../../../src/base/net/http-client.js';
 import { parseTarget } from '../../../workers/transfer/backends/http/target.js';
-import { limitBandwidth, paceOf, received } from '../../../workers/transfer/file/bandwidth.js';
+import { limitBandwidth, paceOf } from '../../../workers/transfer/file/bandwidth.js';
+import { read } from '../../../workers/transfer/file/read.js';
 import { transferTools } from '../../../workers/transfers.js';
 import { bytes, KiB, startOrigin } from '../../support/origin.js';
 
@@ -67,7 +68,9 @@ test('HTTP bodies wait for the limit in both directions, and that is no stall', 
   const reply = await limited(() => client.send(parseTarget(origin.url), request));
   const echoed: Buffer[] = [];
   await limited(async () => {
-    for await (const chunk of received(reply.body(), pace)) echoed.push(Buffer.from(chunk));
+    const backend: any = { host: 'origin', read: async () => ({ chunks: reply.body() }) };
+    const { chunks } = await read({ pace, signal }, { backend, path: '' }, {});
+    for await (const chunk of chunks) echoed.push(Buffer.from(chunk));
   });
   expect(Buffer.concat(echoed)).toEqual(content);
 });

@@ -2,19 +2,21 @@ import { z } from 'zod';
 import { ignore } from '../../../src/base/errors.js';
 import {
   type ByteRange,
+  type CleanupContext,
   defineTool,
   type Files,
   type ResumableContext,
   type Tool,
 } from '../../../src/index.js';
 import type { MapResult } from '../../../src/tool/context.js';
+import { OWN_FOLDER } from '../address.js';
+import type { Place } from '../backends/backend.js';
 import { Hosts, retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Connections } from '../places/connections.js';
 import { Places } from '../places/places.js';
 import { Batch, BATCH_INPUT, type BatchInput, FILE_STATES } from './batch.js';
 import { linesOf } from './lines.js';
-import { cleanUpReleasedBatch, clearReleasedBatch, RELEASED_BATCH } from './released.js';
 import { failedLine } from './report.js';
 import { readWork } from './work.js';
 
@@ -28,6 +30,13 @@ const HOSTS_LIFETIME = 30 * 60_000;
 /** Its lines of the report or, if they are too many for that, a stored file of them. */
 const OUTPUT = z.object({ lines: z.string().optional(), file: z.string().optional() });
 type Output = z.infer<typeof OUTPUT>;
+
+/** A batch of release 0.2. Its copy plans again, so there is only its cleanup left to do. */
+const RELEASED_BATCH = z.object({
+  listing: z.string(),
+  to: z.string().optional(),
+  dryRun: z.boolean(),
+});
 
 /** Batches that have been started as child tasks. */
 export interface Started {
@@ -69,6 +78,14 @@ export async function* linesOfBatches(
 export async function deleteParts(files: Files, { results }: Ended): Promise<void> {
   for (const result of results)
     if (result.ok && result.value.file) await files.delete(result.value.file).catch(ignore);
+}
+
+/** No one goes on from its partial files, which are all in its own folder. */
+async function cleanUpReleasedBatch(to: Promise<Place>, ctx: CleanupContext): Promise<void> {
+  await cleanUp(to, () => [], { ...ctx, outcome: 'cancelled' });
+  const place = await to.catch(ignore);
+  if (place?.backend.host)
+    await place.backend.discard!('', { scratch: `${place.path}${OWN_FOLDER}/${ctx.taskId}` });
 }
 
 export function batchTool(connections: Connections): Tool {
@@ -125,7 +142,7 @@ export function batchTool(connections: Connections): Tool {
     outputSchema: OUTPUT,
     pool: 'transfers',
     resumable: true,
-    run: (input, ctx) => ('copy' in input ? run(input, ctx) : clearReleasedBatch(ctx)),
+    run: (input, ctx) => ('copy' in input ? run(input, ctx) : {}),
     async cleanup(input, ctx) {
       if (input.dryRun) return;
       const to = new Places(connections, ctx).destination(input.to, { task: '', paths: true });

@@ -13,7 +13,6 @@ import { deleteParts, type Ended, linesOfBatches, MAX_ROOM, startBatches } from 
 import { LISTING, listSet, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
 import { FEW, PLAN, type Plan, plan } from './plan.js';
-import { clearReleasedCopy, RELEASED_LISTING } from './released.js';
 import { count, type Line, type Tally } from './report.js';
 
 /** The bytes of report lines that all the batches of a copy may keep in Redis. */
@@ -38,7 +37,6 @@ export async function copySet(
   const { from = '', manifest, to, overwrite = 'own', dryRun = false } = input;
   const destination = (): Promise<Place> =>
     places.destination(to, { task: ctx.taskId, paths: true });
-  await clearReleasedCopy(input, ctx);
   const saved = ctx.checkpoint('listed', LISTING);
   const planned = await once(ctx, 'plan', PLAN, () =>
     retried(ctx, 'plan', settings.transferRetries, async (advanced) => {
@@ -128,7 +126,8 @@ export async function cleanUpSet(
   const files = [
     ctx.checkpoint('plan', PLAN).value?.work?.file,
     ctx.checkpoint('listed', LISTING).value?.file,
-    ctx.checkpoint(...RELEASED_LISTING).value,
+    // Release 0.2 kept its listing under this key.
+    ctx.checkpoint('listing file', z.string()).value,
   ];
   for (const file of files) if (file) await ctx.files.delete(file);
   if (!dryRun)
