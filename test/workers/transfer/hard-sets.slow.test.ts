@@ -122,3 +122,33 @@ test('a file that is 490 folders deep is copied, and then known', async () => {
   expect(await resultOf(await client.run('copy_files', args))).toMatchObject({ copied: 1 });
   expect(await resultOf(await client.run('copy_files', args))).toMatchObject({ skipped: 1 });
 });
+
+test.concurrent('a stretch of files that always fail does not fail the rest', async () => {
+  await using own = await deploy({
+    env: {
+      ...BUILT_IN,
+      LONGHAUL_DOWNLOAD_ROOT: root,
+      LONGHAUL_CONCURRENCY: '8',
+      LONGHAUL_TRANSFER_RETRIES: '2',
+    },
+  });
+  const origin = await serveTree(smallFiles(400), (hit, path) =>
+    Number(/f(\d+)/.exec(path)?.[1]) < 96 ? (hit.reply(503), true) : undefined,
+  );
+  const task = await new Wire2026(own.url).run('copy_files', {
+    manifest: origin.sums,
+    to: 'stretch',
+  });
+  expect(await resultOf(task)).toMatchObject({ copied: 304, failed: 96 });
+});
+
+test.concurrent('files whose report lines meet a full quota are reported as copied', async () => {
+  await using own = await deploy({
+    env: { ...BUILT_IN, LONGHAUL_DOWNLOAD_ROOT: root, LONGHAUL_MAX_FILES_PER_OWNER: '6' },
+  });
+  const folder = `${'x'.repeat(240)}/`.repeat(4);
+  const tree = Object.fromEntries(Array.from({ length: 1600 }, (_, n) => [folder + n, '']));
+  const manifest = (await serveTree(tree)).sums;
+  const task = await new Wire2026(own.url).run('copy_files', { manifest, to: 'long' });
+  expect(await resultOf(task)).toMatchObject({ copied: 1600, failed: 0 });
+});

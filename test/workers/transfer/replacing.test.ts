@@ -264,3 +264,22 @@ describe('names that differ only in case or in Unicode form', () => {
     await holds(join(to, 'data'), { a: 'newer', 'readme.md': 'mine' });
   });
 });
+
+test.concurrent.each(['sums', 'list'] as const)(
+  'an edit that keeps the size and the time of a copy is not lost (%s)',
+  async (list) => {
+    const tree = { song: 'one' };
+    const origin = await serveTree(tree, () => ({
+      headers: { 'last-modified': new Date(1e12).toUTCString() },
+    }));
+    const args = { manifest: origin[list], to: newFolder() };
+    await copy(args);
+    writeTree(args.to, { song: 'tag' });
+    utimesSync(join(args.to, 'song'), 1e9, 1e9);
+    expect(await copy(args)).toMatchObject({ skipped: 1 });
+
+    for (tree.song of ['two', 'longer'])
+      expect(await copy(args)).toMatchObject({ failures: [{ kind: 'conflict' }] });
+    await holds(args.to, { song: 'tag' });
+  },
+);

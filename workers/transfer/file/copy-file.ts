@@ -96,6 +96,10 @@ class Try {
         await this.#open();
         decision = this.#decide();
       }
+      if ((decision === 'copy' || decision === 'compare') && (await this.#wasEdited())) {
+        existing!.note = undefined;
+        decision = this.#source.checksums?.length ? await this.#hashCopy() : this.#decide();
+      }
       if (decision === 'compare' && (job.dryRun || !mayReplace(existing!, job.overwrite)))
         decision = await this.#hashBoth();
 
@@ -137,6 +141,15 @@ class Try {
     const { size = this.#source.size, version } = content.entry;
     Object.assign(this.#source, { size, version });
     return content;
+  }
+
+  /** Some editors keep a file's size and time, so a copy is read before it is replaced as Longhaul's own. */
+  async #wasEdited(): Promise<boolean> {
+    const { job } = this;
+    const existing = this.#existing;
+    if (job.overwrite !== 'own' || !existing?.note?.task || job.to.backend.keepsNotes) return false;
+    const noted = sha256In(existing.note.checksums);
+    return !!noted && noted !== sha256In(await checksumsAt(job, this.#to, existing, ['sha256']));
   }
 
   async #hashCopy(): Promise<Decision> {

@@ -72,13 +72,14 @@ function givenUp({ kind, message }: TransientError, tries: number): ToolError {
 
 /**
  * Runs one attempt at a transfer, which calls `advanced` as it gets further. After a transient error
- * it throws `RetryLater`, so the task waits without a slot.
+ * it throws `RetryLater`, so the task waits without a slot. `contacted` says that its hosts have answered before.
  */
 export async function retried<T>(
   ctx: ToolContext,
   key: string,
   retries: number,
   attempt: (advanced: (bytes: number, restarts?: number) => void) => Promise<T>,
+  contacted = false,
 ): Promise<T> {
   const saved = ctx.checkpoint(`setbacks ${key}`, TRIES);
   const tries = { ...(saved.value ?? firstTry()) };
@@ -86,7 +87,7 @@ export async function retried<T>(
     return await attempt((bytes, restarts) => advance(tries, bytes, restarts));
   } catch (thrown) {
     const error = asTransient(thrown, ctx);
-    const wait = waitAfter(error, tries, retries, false);
+    const wait = waitAfter(error, tries, retries, contacted);
     await saved.save(tries);
     throw new RetryLater(wait, error.message, { kind: error.kind });
   }
@@ -100,6 +101,8 @@ interface Trouble {
   pausedAt: number;
   until: number;
   error: TransientError;
+  /** By batch, until when it waits for its own last try. */
+  lastTries: Map<string, number>;
 }
 
 /**
@@ -113,13 +116,20 @@ export class Hosts {
   constructor(private readonly retries: number) {}
 
   /** How long a file is to wait for this host, and why. It throws once the host has been given up on. */
-  waitFor(host: string, now: number): { wait: number; error: TransientError } | undefined {
+  waitFor(
+    host: string,
+    batch: string,
+    now: number,
+  ): { wait: number; error: TransientError } | undefined {
     const trouble = this.#troubles.get(host);
     if (!trouble?.pauses) return undefined;
-    const { until, pauses, error } = trouble;
+    const { until, pauses, error, lastTries } = trouble;
     if (now >= until) return void (trouble.until = now + PROBE_TIME);
-    if (pauses > this.retries) throw givenUp(error, pauses);
-    return { wait: Math.ceil(until - now), error };
+    if (pauses <= this.retries) return { wait: Math.ceil(until - now), error };
+    // The files that have failed may all be of one bad stretch, so each batch tries one of its own.
+    if (!lastTries.has(batch)) return void lastTries.set(batch, now + PROBE_TIME);
+    if (now >= lastTries.get(batch)!) throw givenUp(error, pauses);
+    return { wait: Math.ceil(lastTries.get(batch)! - now), error };
   }
 
   /** `startedAt` is when the file was asked for. What was under way before a pause says nothing new. */
@@ -138,6 +148,7 @@ export class Hosts {
       pauses: 0,
       pausedAt: 0,
       until: 0,
+      lastTries: new Map<string, number>(),
       error,
     };
     this.#troubles.set(host, trouble);

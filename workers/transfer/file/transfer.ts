@@ -124,7 +124,7 @@ export class Transfer {
     const options = this.#options(goal, source, () => Promise.resolve([]));
     const file = await backend.copy!({ ...from, save }, path, options);
     if (!file) return void (await this.state.discard());
-    return { file: await this.#published(file, source, []), source };
+    return { file: await this.#published(goal, file, source, []), source };
   }
 
   async #put(goal: Goal, source: Entry, bytes: Buffer): Promise<Entry> {
@@ -134,7 +134,7 @@ export class Transfer {
     const options = this.#options(goal, source, () => Promise.resolve(found), found);
     const file = await backend.put!(path, bytes, options);
     if (backend.host) countBytes('upload', bytes.length);
-    return this.#published(file, source, found);
+    return this.#published(goal, file, source, found);
   }
 
   /** Without `first`, it goes on from the partial copy. `undefined` if that is lost. */
@@ -166,7 +166,7 @@ export class Transfer {
       hashing?.catch(ignore);
       await this.#fetch(writer, partial, first);
       const file = await writer.commit();
-      return { file: await this.#published(file, source, found), source };
+      return { file: await this.#published(goal, file, source, found), source };
     } finally {
       stop.abort();
       await writer.close?.();
@@ -254,14 +254,14 @@ export class Transfer {
     };
   }
 
-  async #published(file: Entry, source: Entry, checksums: Checksum[]): Promise<Entry> {
+  async #published(goal: Goal, file: Entry, source: Entry, checksums: Checksum[]): Promise<Entry> {
     if (this.job.to.backend.keepsNotes)
-      await this.job.notes.add(file, this.#note(source, checksums));
+      await this.job.notes.add(file, this.#note(source, checksums, goal.replaces));
     await this.state.forget();
     return Object.assign(file, { checksums });
   }
 
-  #note({ version }: Entry, checksums: Checksum[], replaces?: Entry): Note {
+  #note({ version }: Entry, checksums: Checksum[], replaces: Entry | undefined): Note {
     const { task, source } = this.job;
     // S3 takes 2 KB of metadata.
     return {

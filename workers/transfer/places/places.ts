@@ -110,9 +110,12 @@ export class Places {
   /** A folder to write in or, without an address, the file store. `task` tells a transfer's files from others there. */
   async destination(
     address: string | undefined,
-    { task, paths }: { task: string; paths: boolean },
+    {
+      task,
+      paths,
+      again = this.task.attempt !== 1,
+    }: { task: string; paths: boolean; again?: boolean },
   ): Promise<Place> {
-    const again = this.task.attempt !== 1;
     if (address === undefined)
       return { backend: new Store(this.files, { task, paths, again }), path: '' };
     const { url, remote } = this.#writable(address);

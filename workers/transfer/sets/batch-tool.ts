@@ -7,6 +7,7 @@ import {
   type Files,
   type ResumableContext,
   type Tool,
+  ToolError,
 } from '../../../src/index.js';
 import type { MapResult } from '../../../src/tool/context.js';
 import { OWN_FOLDER } from '../address.js';
@@ -15,9 +16,9 @@ import { Hosts, retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Connections } from '../places/connections.js';
 import { Places } from '../places/places.js';
-import { Batch, BATCH_INPUT, type BatchInput, FILE_STATES } from './batch.js';
+import { Batch, BATCH_INPUT, type BatchInput, FILE_STATES, isRepeat } from './batch.js';
 import { linesOf } from './lines.js';
-import { failedLine } from './report.js';
+import { failedLine, type Line } from './report.js';
 import { readWork } from './work.js';
 
 const NAME = 'copy_files_batch';
@@ -80,6 +81,20 @@ export async function deleteParts(files: Files, { results }: Ended): Promise<voi
     if (result.ok && result.value.file) await files.delete(result.value.file).catch(ignore);
 }
 
+async function outputOf(own: Line[], parts: Ended, room: number, files: Files): Promise<Output> {
+  const all = own.map((line) => JSON.stringify(line));
+  for await (const lines of linesOfBatches(files, parts)) all.push(...lines);
+  const lines = all.join('\n');
+  if (Buffer.byteLength(lines) <= room) return { lines };
+  try {
+    return { file: (await files.write('report part.jsonl', `${lines}\n`)).file };
+  } catch (error) {
+    // Its files are in place, and a full quota must not have them reported as failed.
+    if (error instanceof ToolError) return { lines };
+    throw error;
+  }
+}
+
 /** No one goes on from its partial files, which are all in its own folder. */
 async function cleanUpReleasedBatch(to: Promise<Place>, ctx: CleanupContext): Promise<void> {
   await cleanUp(to, () => [], { ...ctx, outcome: 'cancelled' });
@@ -101,8 +116,11 @@ export function batchTool(connections: Connections): Tool {
 
   async function run(input: BatchInput, ctx: ResumableContext): Promise<Output> {
     const places = new Places(connections, ctx);
-    const { items, to } = await retried(ctx, 'batch', transferRetries, async () => {
-      const place = await places.destination(input.to, { task: input.copy, paths: true });
+    const patiently = <T>(work: () => Promise<T>): Promise<T> =>
+      retried(ctx, 'batch', transferRetries, work, true);
+    const { items, to } = await patiently(async () => {
+      const again = isRepeat(input, ctx);
+      const place = await places.destination(input.to, { task: input.copy, paths: true, again });
       if (!input.dryRun) await place.backend.prepare?.(place.path, input.copy);
       return { items: await readWork(ctx.files, input.work, input), to: place };
     });
@@ -126,12 +144,8 @@ export function batchTool(connections: Connections): Tool {
       handOff,
     }).run();
 
-    const all = own.map((line) => JSON.stringify(line));
     const ended = { inputs: parts?.inputs ?? [], results: (await parts?.results) ?? [] };
-    for await (const lines of linesOfBatches(ctx.files, ended)) all.push(...lines);
-    const lines = all.join('\n');
-    if (Buffer.byteLength(lines) <= input.room) return { lines };
-    return { file: (await ctx.files.write('report part.jsonl', `${lines}\n`)).file };
+    return patiently(() => outputOf(own, ended, input.room, ctx.files));
   }
 
   return defineTool({

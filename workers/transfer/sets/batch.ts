@@ -65,6 +65,11 @@ const DONE = z.object({
 });
 export const FILE_STATES = ['files', z.record(z.string(), FILE_STATE)] as const;
 
+/** Whether an earlier attempt may have copied some of its files: its own, or that of the batch that it is a part of. */
+export function isRepeat({ part }: BatchInput, { attempt }: ResumableContext): boolean {
+  return attempt > 1 || !!part;
+}
+
 interface Deps {
   places: Places;
   to: Place;
@@ -191,7 +196,9 @@ export class Batch {
     const from = await places.source(item.from, { revision: this.input.revision });
     const [source = '', destination = ''] = [from.backend.host, to.backend.host];
     const startedAt = performance.now();
-    const paused = hosts.waitFor(source, startedAt) ?? hosts.waitFor(destination, startedAt);
+    const { taskId } = this.ctx;
+    const paused =
+      hosts.waitFor(source, taskId, startedAt) ?? hosts.waitFor(destination, taskId, startedAt);
     if (paused) return this.#postpone(index, tries, paused.wait, paused.error);
 
     const progress: Job['progress'] = (done, total, restarts) => {
@@ -235,7 +242,7 @@ export class Batch {
       to,
       path,
       existing,
-      again: ctx.attempt > 1,
+      again: isRepeat(input, ctx),
       overwrite: input.overwrite,
       dryRun: input.dryRun,
       task: input.copy,

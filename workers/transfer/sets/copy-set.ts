@@ -78,7 +78,13 @@ export async function copySet(
   }
 
   const counts = await once(ctx, 'report', z.custom<SetResult>(), () =>
-    finishReport(planned, batches, files),
+    retried(
+      ctx,
+      'report',
+      settings.transferRetries,
+      () => finishReport(planned, batches, files),
+      true,
+    ),
   );
   await deleteParts(files, batches);
   if (work && !dryRun && to !== undefined)

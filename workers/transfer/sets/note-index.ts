@@ -1,8 +1,9 @@
+import { ignore } from '../../../src/base/errors.js';
 import { digest, newId } from '../../../src/base/id.js';
 import { ToolError } from '../../../src/index.js';
 import { OWN_FOLDER } from '../address.js';
 import { type Note, type Place, under } from '../backends/backend.js';
-import { classified } from '../failures.js';
+import { classified, TransientError } from '../failures.js';
 import { KEY_LENGTH, Lines, onlyOf } from './note-lines.js';
 
 /** The segments of one prefix are merged when they are more than this, and split when they are larger. */
@@ -55,6 +56,8 @@ function rowsOf(lines: string[]): Row[] {
       return [];
     }
   });
+  // Of two copies at once, the one that only finds the file there may be the later to note it.
+  for (const row of rows) row[4] ??= rows.find((other) => other[0] === row[0] && other[4])?.[4];
   return rows.toSorted((a, b) => b[1] - a[1]);
 }
 
@@ -77,7 +80,8 @@ export function currentLines(lines: string[]): string[] {
 export class NoteIndex {
   readonly #place: Place;
   #segments?: Promise<Map<string, Segment[]>>;
-  readonly #loaded = new Map<string, Promise<Lines>>();
+  readonly #loaded = new WeakMap<Segment[], Promise<Lines>>();
+  #reading: Promise<unknown> = Promise.resolve();
 
   /** Only the notes of the `wanted` keys are kept in memory. */
   constructor(
@@ -88,29 +92,27 @@ export class NoteIndex {
   }
 
   async find(key: string, stamp: string | undefined): Promise<Note | undefined> {
-    const segments = await (this.#segments ??= this.#list());
-    const lines: string[] = [];
-    for (let length = 0; length < 8; length++) {
-      const prefix = key.slice(0, length);
-      if (!segments.has(prefix)) continue;
-      if (!this.#loaded.has(prefix)) {
-        // In turn, since reading takes twice the memory that keeping does.
-        const read = (): Promise<Lines> => this.#read(segments.get(prefix)!);
-        this.#loaded.set(
-          prefix,
-          Promise.allSettled([...this.#loaded.values()].slice(-1)).then(read),
+    for (let tries = 0; tries < 3; tries++) {
+      const listing = (this.#segments ??= this.#list());
+      try {
+        const row = rowsOf(await this.#linesOf(key, await listing)).find(([of]) => of === stamp);
+        return (
+          row && {
+            source: row[2],
+            checksums: row[3],
+            task: row[4],
+            version: row[5],
+            replaces: row[6],
+          }
         );
-      }
-      const found = await this.#loaded.get(prefix)!.catch(async (error: unknown) => {
-        // Another task has merged them meanwhile.
+      } catch (error) {
         if (!(error instanceof Gone)) throw error;
-      });
-      if (!found) return this.#again(segments, key, stamp);
-      lines.push(...found.get(key));
+        if (this.#segments === listing) this.#segments = undefined;
+      }
     }
-    const row = rowsOf(lines).find(([noted]) => noted === stamp);
-    return (
-      row && { source: row[2], checksums: row[3], task: row[4], version: row[5], replaces: row[6] }
+    throw new TransientError(
+      'store_error',
+      "The destination's notes kept changing as they were read.",
     );
   }
 
@@ -161,16 +163,20 @@ export class NoteIndex {
     }
   }
 
-  async #again(
-    stale: Map<string, Segment[]>,
-    key: string,
-    stamp: string | undefined,
-  ): Promise<Note | undefined> {
-    if ((await this.#segments) === stale) {
-      this.#segments = this.#list();
-      this.#loaded.clear();
+  async #linesOf(key: string, segments: Map<string, Segment[]>): Promise<string[]> {
+    const lines: string[] = [];
+    for (let length = 0; length < 8; length++) {
+      const group = segments.get(key.slice(0, length));
+      if (!group) continue;
+      // In turn, since reading takes twice the memory that keeping does.
+      if (!this.#loaded.has(group)) {
+        const read = this.#reading.then(() => this.#read(group));
+        this.#loaded.set(group, read);
+        this.#reading = read.then(ignore, ignore);
+      }
+      lines.push(...(await this.#loaded.get(group)!).get(key));
     }
-    return this.find(key, stamp);
+    return lines;
   }
 
   async #list(): Promise<Map<string, Segment[]>> {
@@ -198,6 +204,7 @@ export class NoteIndex {
   }
 }
 
+/** Another task has merged the segments since they were listed. */
 class Gone extends Error {}
 
 /** `undefined` if there is no such file. What cannot be read is empty. */

@@ -67,3 +67,19 @@ test('merged, they stay few, and keep the note of a file whose successor never t
     expect((await Promise.all(found)).map((one) => one?.replaces)).toEqual([undefined, '8', '9']);
   }
 });
+
+test("a copy stays Longhaul's own when another transfer notes that it has found it there", async () => {
+  const folder = await newFolder();
+  const [file, found] = [
+    { path: 'a', stamp: '1' },
+    { source: 's', checksums: [] },
+  ];
+  await folder.add([['a', '1', { ...found, task: 'first' }]]);
+  for (let later = 0; later < 9; later++) await folder.add([['a', '1', found]]);
+  expect(await folder.notes().find(file)).toMatchObject({ task: 'first' });
+
+  const stale = folder.notes();
+  await folder.notes().compact();
+  expect(readdirSync(folder.index)).toHaveLength(1);
+  expect(await stale.find(file)).toMatchObject({ task: 'first' });
+});
