@@ -16,6 +16,7 @@ type Chunks = AsyncIterable<Buffer>;
 const ARCHIVE = /\.(t?gz|gzip|bgz|svgz|br|t?zst)$/i;
 const PAGE = /\.([sx]?html?|php\d?|as[hp]x?|jsp|cgi|cfm)$/i;
 const HTML = /^\s*<(!doctype html|html|head|body|script|title)\b/i;
+const MAX_PAGE = 16 * 1024 * 1024;
 const FOLDER_INDEX = /<title>\s*(index of|directory listing)/i;
 
 export const AS_SENT = 'The file came with a Content-Encoding, and is stored as it was sent.';
@@ -37,7 +38,8 @@ export async function peek(chunks: Chunks): Promise<[Buffer, Chunks]> {
 
 /** Whether a browser might show it as a page, and not save it under the name that is `suggested`. */
 export function mayBePage({ headers }: Reply, entry: Entry, suggested?: string): boolean {
-  if (headers['content-type'] && !isPage(entry)) return false;
+  const untyped = !headers['content-type'] && (entry.size ?? 0) <= MAX_PAGE;
+  if (!untyped && !isPage(entry)) return false;
   if (!suggested) return true;
   return PAGE.test(suggested) && !/^attachment/i.test(headers['content-disposition']!);
 }
