@@ -21,7 +21,7 @@ export async function runWorker(
   lifetime: Lifetime,
 ): Promise<void> {
   // Left alone, V8 lets a busy heap grow to four times what is in use before it collects.
-  setFlagsFromString('--heap-growing-percent=50');
+  setFlagsFromString('--heap-growing-percent=100');
   // An unhandled error in one tool must not end the other tasks in this process.
   process.on('unhandledRejection', (err) => log.error({ err }, 'A tool left a rejected promise'));
   process.on('uncaughtException', (err) => log.error({ err }, 'A tool threw outside its run'));
