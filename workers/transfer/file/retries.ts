@@ -101,7 +101,7 @@ interface Trouble {
   pausedAt: number;
   until: number;
   error: TransientError;
-  /** By batch, until when it waits for its own last try. */
+  /** By batch, when it may next try a host that has been given up on: never, once that has failed. */
   lastTries: Map<string, number>;
 }
 
@@ -124,12 +124,15 @@ export class Hosts {
     const trouble = this.#troubles.get(host);
     if (!trouble?.pauses) return undefined;
     const { until, pauses, error, lastTries } = trouble;
-    if (now >= until) return void (trouble.until = now + PROBE_TIME);
-    if (pauses <= this.retries) return { wait: Math.ceil(until - now), error };
+    if (pauses <= this.retries) {
+      if (now >= until) return void (trouble.until = now + PROBE_TIME);
+      return { wait: Math.ceil(until - now), error };
+    }
     // The files that have failed may all be of one bad stretch, so each batch tries one of its own.
-    if (!lastTries.has(batch)) return void lastTries.set(batch, now + PROBE_TIME);
-    if (now >= lastTries.get(batch)!) throw givenUp(error, pauses);
-    return { wait: Math.ceil(lastTries.get(batch)! - now), error };
+    const next = lastTries.get(batch) ?? now;
+    if (next === Infinity) throw givenUp(error, pauses);
+    if (now >= next) return void lastTries.set(batch, now + PROBE_TIME);
+    return { wait: Math.ceil(next - now), error };
   }
 
   /** `startedAt` is when the file was asked for. What was under way before a pause says nothing new. */
@@ -142,7 +145,7 @@ export class Hosts {
     return this.#answered.has(host);
   }
 
-  failed(host: string, error: TransientError, startedAt: number, now: number): void {
+  failed(host: string, batch: string, error: TransientError, startedAt: number, now: number): void {
     const trouble = this.#troubles.get(host) ?? {
       failures: 0,
       pauses: 0,
@@ -152,6 +155,7 @@ export class Hosts {
       error,
     };
     this.#troubles.set(host, trouble);
+    if (trouble.pauses > this.retries) return void trouble.lastTries.set(batch, Infinity);
     const limited = error.kind === 'rate_limited';
     if (startedAt < trouble.pausedAt || (++trouble.failures < 3 && !limited)) return;
     // A wait that one file is asked for may be that file's alone, so the first pauses are short.

@@ -216,7 +216,7 @@ export class Batch {
       if (thrown instanceof ToolError) hosts.answered(source, startedAt);
       const error = asTransient(thrown, this.ctx);
       const host = error.host === destination ? destination : source;
-      if (error.host) hosts.failed(host, error, startedAt, performance.now());
+      if (error.host) hosts.failed(host, taskId, error, startedAt, performance.now());
       const contacted = this.input.many || hosts.hasAnswered(host);
       return this.#postpone(
         index,
