@@ -129,7 +129,7 @@ test.concurrent('a stretch of files that always fail does not fail the rest', as
       ...BUILT_IN,
       LONGHAUL_DOWNLOAD_ROOT: root,
       LONGHAUL_CONCURRENCY: '8',
-      LONGHAUL_TRANSFER_RETRIES: '2',
+      LONGHAUL_TRANSFER_RETRIES: '1',
     },
   });
   const origin = await serveTree(smallFiles(400), (hit, path) =>
