@@ -20,6 +20,8 @@
  */
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Keyring } from '../../src/base/secret/keyring.js';
+import { TaskSeal } from '../../src/redis/sealing.js';
 import { startBalancer } from './balancer.js';
 import { InProcess, type Role } from './in-process.js';
 import type { Logging } from './logs.js';
@@ -132,6 +134,14 @@ export class Deployment<Kind extends Logging = Logging> {
     return JSON.parse(
       (await this.redis.client.hget(this.key(`task:${taskId}`), 'record')) ?? 'null',
     );
+  }
+
+  /** The steps and checkpoints that the task has stored. */
+  async memos(taskId: string): Promise<any[]> {
+    const seal = new TaskSeal(new Keyring([SECRET]), taskId);
+    return Object.entries(await this.redis.client.hgetall(this.key(`task:${taskId}`)))
+      .filter(([field]) => field.startsWith('memo:'))
+      .map(([field, sealed]) => seal.open('memo', sealed, field).value);
   }
 
   /** Changes the record of a task that is at rest, in place of waiting for time to pass. */

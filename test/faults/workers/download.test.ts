@@ -134,14 +134,24 @@ test('whatever the origin does, and though workers die, a download is exact or a
           versions.find((one) => sha256(one) === got)!,
         );
       await longhaul.reaches(task.taskId, 'done');
-      return !diagnostics;
+      return diagnostics ? [] : [task.result.structuredContent.file];
     }),
   );
   await replacing;
 
-  const files = outcomes.filter(Boolean).length;
+  const files = outcomes.flat();
   expect(kills).toBeGreaterThan(0);
-  expect(files).toBeGreaterThan(CASES / 2);
-  // A folder and a blob for each file. What a death left unnamed is the sweep's to remove.
-  await until(() => onDisk(longhaul).length === 2 * files, 'the partial files to go');
+  expect(files.length).toBeGreaterThan(CASES / 2);
+  // A failure keeps its partial file for the next call. What a death left unnamed is swept away.
+  const { client: redis } = longhaul.redis;
+  const kept = await Promise.all(
+    (await redis.keys(longhaul.key('left:*'))).map(
+      async (key) => JSON.parse((await redis.get(key))!).draft,
+    ),
+  );
+  await expect
+    .poll(() => new Set(onDisk(longhaul).filter((name) => !name.includes('/'))), {
+      timeout: 30_000,
+    })
+    .toEqual(new Set([...files, ...kept]));
 });

@@ -127,11 +127,14 @@ test.each(['folder', 's3'])(
       holding && path === 'large' ? { holdAfter: Math.max(0, 40 * MiB - hit.start) } : undefined,
     );
     const to = newPlace(kind);
+    // A worker saves the hashes of only so many bytes a second, and other tests have had their share.
+    await replaceWorker();
     const taskId = await client.create('copy_files', { manifest: origin.sums, to });
-    await client.until(
-      taskId,
-      ({ _meta }) => _meta['longhaul/progress'].bytes.done === 40 * MiB + 2000,
-    );
+    await until(async () => {
+      const live = await longhaul.redis.client.zrange(longhaul.key('timers'), 0, -1);
+      const memos = await Promise.all(live.map((id) => longhaul.memos(id)));
+      return JSON.stringify(memos).includes(`"bytes":${40 * MiB}`);
+    }, 'a checkpoint of all that has come');
     await until(async () => (await longhaul.record(taskId)).children.live === 1);
     [holding] = [false, origin.served()];
     const before = origin.hits.length;

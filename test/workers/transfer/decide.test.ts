@@ -36,6 +36,7 @@ test.each<[string, Partial<Source>, Existing | undefined, string]>([
   ['a copy of another source', { id: 'other', version: 'v1' }, own, UNKNOWN],
   ['a copy of a source with no version', { size: 3 }, own, UNKNOWN],
   ["an earlier attempt's copy", {}, justCopied, 'done done done done'],
+  ['one whose source has grown since', { size: 4 }, justCopied, 'done done done done'],
   [
     "an earlier attempt's copy with another hash",
     { checksums: ['sha256:bb'] },

@@ -27,7 +27,7 @@ export interface Backend {
   put?(path: string, bytes: Buffer, options: WriteOptions): Promise<Entry>;
   /** Begins a file of any size, or goes on from what its writer saved: `undefined` if that is lost. */
   begin?(path: string, options: WriteOptions, saved?: unknown): Promise<Writer | undefined>;
-  /** Removes an unfinished file. */
+  /** Removes an unfinished file. One that has been committed since it was saved stays. */
   discard?(path: string, saved: unknown): Promise<void>;
   copiesFrom?(other: Backend): boolean;
   /** Has the server copy a file of a back end that it `copiesFrom`. `undefined` if it will not. */

@@ -1,5 +1,5 @@
 import type { InternalFiles } from '../../../src/files/files.js';
-import type { Draft, StoredFile } from '../../../src/index.js';
+import { type Draft, type StoredFile, ToolError } from '../../../src/index.js';
 import { checksumsOf, sha256In } from '../checksum.js';
 import { kindOf } from '../failures.js';
 import {
@@ -44,12 +44,8 @@ export class Store implements Backend {
 
   async stat(path: string): Promise<Entry | undefined> {
     if (this.writing && !this.writing.again) return undefined;
-    try {
-      return this.#entryOf(path, await this.files.get(await this.#idOf(path)));
-    } catch (error) {
-      if (kindOf(error) === 'not_found') return undefined;
-      throw error;
-    }
+    const stored = await this.#finished(await this.#idOf(path));
+    return stored && this.#entryOf(path, stored);
   }
 
   async read(path: string, { range }: ReadOptions = {}): Promise<Content> {
@@ -87,7 +83,10 @@ export class Store implements Backend {
       const entry = this.#entryOf(path, stored);
       if (algorithms.length > 1)
         entry.checksums = await checksumsOf(await files.read(stored.file), algorithms, stored.size);
-      await options.approve(entry);
+      await options.approve(entry).catch(async (error: unknown) => {
+        if (error instanceof ToolError) await files.delete(stored.file);
+        throw error;
+      });
       return entry;
     };
     return {
@@ -100,8 +99,18 @@ export class Store implements Backend {
     };
   }
 
-  discard(_path: string, saved: unknown): Promise<void> {
-    return this.files.delete((saved as SavedFile).file);
+  async discard(_path: string, saved: unknown): Promise<void> {
+    const { file } = saved as SavedFile;
+    if (!(await this.#finished(file))) await this.files.delete(file);
+  }
+
+  async #finished(file: string): Promise<StoredFile | undefined> {
+    try {
+      return await this.files.get(file);
+    } catch (error) {
+      if (kindOf(error) === 'not_found') return undefined;
+      throw error;
+    }
   }
 
   async #draft(path: string, size?: number): Promise<Draft> {

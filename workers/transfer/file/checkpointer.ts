@@ -10,7 +10,7 @@ const MAX_UNSAVED = 40 * MiB;
 export class Checkpointer {
   #seen = 0;
   #saved = 0;
-  #savedAt = performance.now();
+  #timer: NodeJS.Timeout | undefined;
   #saving: Promise<void> | undefined;
 
   constructor(
@@ -22,24 +22,26 @@ export class Checkpointer {
   add(bytes: number): Promise<void> | undefined {
     this.#seen += bytes;
     const unsaved = this.#seen - this.#saved;
-    if (
-      !this.#saving &&
-      (unsaved >= SAVE_BYTES || performance.now() - this.#savedAt >= SAVE_INTERVAL)
-    ) {
-      this.#saving = this.#saveNow();
-      this.#saving.catch(ignore);
-    }
+    if (unsaved >= SAVE_BYTES) this.#start();
+    this.#timer ??= setInterval(() => this.#start(), SAVE_INTERVAL);
     return unsaved >= MAX_UNSAVED * this.connections ? this.#saving : undefined;
   }
 
   /** Waits for the save that is under way, so that it cannot overwrite a later one. */
   async settle(): Promise<void> {
+    clearInterval(this.#timer);
     await this.#saving;
+  }
+
+  #start(): void {
+    if (this.#saving || this.#seen === this.#saved) return;
+    this.#saving = this.#saveNow();
+    this.#saving.catch(ignore);
   }
 
   async #saveNow(): Promise<void> {
     const seen = this.#seen;
     await this.save();
-    [this.#saved, this.#savedAt, this.#saving] = [seen, performance.now(), undefined];
+    [this.#saved, this.#saving] = [seen, undefined];
   }
 }

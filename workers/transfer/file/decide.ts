@@ -28,8 +28,10 @@ export function decide(
   task: string,
 ): Decision {
   if (!existing) return 'copy';
-  const equal = isEqual(source, existing);
-  if (existing.note?.task === task && (equal ?? !source.checksums?.length)) return 'done';
+  const ofThisTask = existing.note?.task === task;
+  // A source that has changed since an earlier attempt copied it does not undo that copy.
+  const equal = isEqual(ofThisTask ? { ...source, size: undefined } : source, existing);
+  if (ofThisTask && (equal ?? !source.checksums?.length)) return 'done';
   if (overwrite === 'never') return 'skip';
   if (overwrite === 'always') return 'copy';
   if (equal === undefined) return 'compare';

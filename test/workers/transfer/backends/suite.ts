@@ -270,6 +270,18 @@ export function backendSuite(title: string, { open, can, keeps = [], unit = 32 *
       expect(await backend.begin!(path, options, saved)).toBeUndefined();
     });
 
+    // As after a crash between the commit and the checkpoint that follows it.
+    when(['put', 'discard'], 'discards nothing of a committed file', async (site) => {
+      const options = optionsFor('a', large.length);
+      const saved = await interrupted(site, options);
+      const writer = await begin(site, 'a', options, saved);
+      await fill(writer, large);
+      await finish(writer);
+      const { backend, path } = await site.at('a');
+      await backend.discard!(path, saved);
+      await expectSeen(site, 'a', large);
+    });
+
     when(['copy'], 'starts a copy over if its source has changed', async (site) => {
       for (const content of [SMALL, large]) {
         await site.plant('source', content);
