@@ -1,6 +1,9 @@
 // Stored files of JSON lines: listings, the work of a copy, and reports.
 import type { ByteRange, Files } from '../../../src/index.js';
 
+/** What is made of a larger page lives long enough to cost the garbage collector more than the work. */
+const PAGE = 256;
+
 export async function* linesOf(
   files: Files,
   file: string,
@@ -13,7 +16,7 @@ export async function* linesOf(
     for await (const text of input.setEncoding('utf8') as AsyncIterable<string>) {
       const lines = (rest + text).split('\n');
       rest = lines.pop()!;
-      yield lines;
+      for (let at = 0; at < lines.length; at += PAGE) yield lines.slice(at, at + PAGE);
     }
   } finally {
     input.destroy();
