@@ -8,7 +8,7 @@ import { createToResult } from './throughput.js';
 /** Waits until the reconciler has seen every job once, which it does for a task that has to wait. */
 export async function settle(testbed: Testbed): Promise<void> {
   const soon = (): Promise<number> =>
-    testbed.redis.client.zcount('{longhaul}:timers', 0, Date.now() + 60_000);
+    testbed.redis.client.zcount('{longhaul}:task-timers', 0, Date.now() + 60_000);
   await until(async () => (await soon()) === 0, 'the reconciler', 300_000);
   await until(async () => (await testbed.info('aof_rewrite_in_progress')) === 0);
 }

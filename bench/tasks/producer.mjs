@@ -25,7 +25,7 @@ async function longhaul() {
   };
   return {
     add: () => frontEnd.endpoint.api.tasks.create(call),
-    busy: () => namespace.command((redis) => redis.exists(namespace.key('timers'))),
+    busy: () => namespace.command((redis) => redis.exists(namespace.key('task-timers'))),
   };
 }
 

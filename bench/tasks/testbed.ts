@@ -98,12 +98,13 @@ export async function fleetOf(
   workers: number,
   slots: number,
   redis?: RedisOptions,
+  cli: string = CLI,
 ): Promise<Fleet> {
   const env = { LONGHAUL_CONCURRENCY: String(slots), LONGHAUL_MAX_CHILDREN_PER_OWNER: '1000000' };
   const testbed = await Testbed.open(env, redis);
   const [frontEnd, worker] = await Promise.all([
-    testbed.frontEnd(),
-    ...Array.from({ length: workers }, () => testbed.worker()),
+    testbed.run(cli, 'serve'),
+    ...Array.from({ length: workers }, () => testbed.run(cli, 'worker')),
   ]);
   const processes = {
     Redis: testbed.redis.process,

@@ -16,6 +16,7 @@ import {
   type OfflineMode,
 } from '../redis/connection.js';
 import { Maintenance } from '../redis/maintenance.js';
+import { migratePage } from '../redis/migration.js';
 import { Namespace, RedisUnavailable } from '../redis/namespace.js';
 import { Pauses } from '../redis/pauses.js';
 import { newProcessId, Processes, type ProcessInfo } from '../redis/processes.js';
@@ -133,13 +134,16 @@ export class Process {
     );
   }
 
-  /** Waits for Redis, and refuses one that is unfit or a deployment with other secrets. */
+  /** Waits for Redis, and refuses one that is unfit or a deployment with other secrets. Migrates its data. */
   async reach(): Promise<void> {
     const { health, settings, processes, keyring, log } = this;
     const info = await health.reach(this.address, settings.redisWait, this.#closing.signal);
     await this.patiently(() =>
       checkDeployment({ info, maintenance: this.maintenance, processes, keyring, log }),
     );
+    const migrate = (): Promise<boolean> => this.patiently(() => migratePage(this.namespace));
+    if (await migrate()) log.info('Migrating what an older release has stored');
+    while (await migrate()) this.#closing.signal.throwIfAborted();
   }
 
   /** Redis may go away again after `reach`. A step of the start waits as long for it as that did. */
@@ -194,6 +198,8 @@ export class Process {
       faults,
     });
     this.every(SECOND, 'announcement', announce);
+    // An older process that was frozen, or a backup that is restored, may bring more.
+    this.every(60 * SECOND, 'migration', () => migratePage(namespace));
     const queueCheck = this.every(QUEUE_CHECK_INTERVAL, 'queue check', probeQueues);
     this.every(SECOND, 'health check', async () => {
       await this.health.check();

@@ -52,7 +52,6 @@ export class Reconciler {
     this.#chores = {
       sweep: chore('sweep', async () => (await maintenance.sweep()).more),
       files: chore('file sweep', () => deps.sweepFiles()),
-      reindex: chore('reindex', () => maintenance.reindex()),
     };
     this.#audits = new Map(pools.map((pool) => [pool, chore('audit', this.#audit(pool))]));
   }
@@ -83,10 +82,9 @@ export class Reconciler {
     }
     for (const pool of pass.audit) this.#audits.get(pool)!.runIn(0);
     for (const taskId of pass.unreadable) {
-      log.error({ taskId }, 'A record is corrupt or of a newer format, and has been left as it is');
+      log.error({ taskId }, 'A record is corrupt or of another format, and has been left as it is');
     }
     await this.#ensure(pass.unseen);
-    for (const need of pass.needs) await maintenance.wakeNeeding(need);
     return pass.more;
   }
 

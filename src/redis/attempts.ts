@@ -49,8 +49,14 @@ export class Attempts {
     willStart = (): boolean => true,
   ): Promise<Claim | undefined> {
     const args = { fence, options, keyIds: this.#keyIds };
-    const grant = await this.namespace.runWithRetry<Grant | undefined>('claim', args);
-    if (!grant) return;
+    const { namespace } = this;
+    const grant = await namespace.untilAnswered(() =>
+      namespace.runThen('claim', args, (queueWait: number, fields): Grant => ({
+        queueWait,
+        fields,
+      })),
+    );
+    if (grant.fields.size === 0) return;
     if (options.replicas > 0 && !(await this.#replicated(options.replicas, fence, willStart)))
       return;
     return new Claim(

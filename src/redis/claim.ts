@@ -4,7 +4,6 @@ import type { Ending, LogLine, Progress, Stop, StoredMemo } from '../task/attemp
 import type { TaskRecord } from '../task/record.js';
 import { diagnosticsIn } from '../task/result.js';
 import type { Outcome } from '../task/states.js';
-import { OLD_RELEASE } from '../task/status-message.js';
 import type { Namespace } from './namespace.js';
 import { type PagedReader, pagesOf } from './paged-reader.js';
 import type { TaskInput, TaskSeal } from './sealing.js';
@@ -18,10 +17,9 @@ export interface Fence {
 
 /** What claim.lua returns. */
 export interface Grant {
-  task: TaskRecord;
   queueWait: number;
-  /** All that the task has stored beside its record, if that is little. */
-  fields?: Record<string, string>;
+  /** The task's record, and all else that it has stored if that is little. */
+  fields: Map<string, string>;
 }
 
 export interface FinishOptions {
@@ -31,8 +29,6 @@ export interface FinishOptions {
   budget?: { all: number; owner: number };
   /** How many of the task's waits the attempt knew to be resolved. With more, it is not parked. */
   seen?: number;
-  /** A wait could not be opened, because a process of an older release is running. */
-  oldRelease?: boolean;
 }
 
 export interface Finished {
@@ -64,18 +60,18 @@ export class Claim {
     private readonly reader: PagedReader,
     readonly seal: TaskSeal,
     readonly fence: Fence,
-    { task, queueWait, fields = {} }: Grant,
+    { queueWait, fields }: Grant,
   ) {
-    this.task = task;
+    const task = (this.task = JSON.parse(fields.get('record')!) as TaskRecord);
     this.queueWait = queueWait;
     this.#memoSeal = task.retryOf && task.original ? seal.of(task.original) : seal;
-    this.fields = new Map(Object.entries(fields));
+    this.fields = fields;
   }
 
   /** Reads what the task has stored, less the waits that a retry has taken over. It must come before `input` and `memos`. */
   async load(): Promise<void> {
     const key = this.namespace.key('task', this.task.id);
-    if (this.fields.size === 0)
+    if (this.fields.size === 1)
       this.fields = await this.namespace.untilAnswered(() => this.reader.readAll(key));
     if (!this.task.oldWaits) return;
     await this.forget([...this.fields.keys()].filter((field) => !NOT_A_WAIT.test(field)));
@@ -102,7 +98,7 @@ export class Claim {
       .map(([slot, sealed]) => {
         const { value, at } = this.#memoSeal.open('memo', sealed, slot);
         if (!retryOf || (at ?? 0) > createdAt * TICKS) return [slot, value];
-        // A worker of format 1 notes no time, so its memos may be of any.
+        // A memo without a time may be of any.
         return [slot, value, at ?? Number.MAX_SAFE_INTEGER];
       });
   }
@@ -117,7 +113,7 @@ export class Claim {
     const sealed = this.#memoSeal.seal('memo', { value, at }, slot);
     const reply = await this.run<Stop | 'over_quota' | undefined>('remember', {
       slot,
-      value: sealed,
+      payload: sealed,
     });
     if (reply === 'over_quota') return reply;
     this.fields.set(slot, sealed);
@@ -144,23 +140,18 @@ export class Claim {
     if (!this.task.outcome) this.task.failures = 0;
   }
 
-  finish(
-    ending: Ending,
-    { leaving, budget, seen = 0, oldRelease }: FinishOptions,
-  ): Promise<Finished> {
+  finish(ending: Ending, { leaving, budget, seen = 0 }: FinishOptions): Promise<Finished> {
     const result = 'result' in ending ? ending.result : undefined;
     return this.run('finish', {
       leaving,
       budget,
       seen,
-      // Sealed, for the front ends of that release to show.
-      oldRelease: oldRelease ? this.#sealed(OLD_RELEASE) : undefined,
       ending: ending.kind,
       final: ending.final,
       error: ending.label,
       delay: 'delay' in ending ? ending.delay : undefined,
       message: this.#sealed('message' in ending ? ending.message : undefined),
-      result: result && this.seal.seal('result', result),
+      payload: result && this.seal.seal('result', result),
       outcomeUnknown: (result?.isError && diagnosticsIn(result).outcome === 'unknown') || undefined,
       resultBytes: 'bytes' in ending ? ending.bytes : undefined,
     });

@@ -5,15 +5,13 @@ import { type Job, listOf, type LuaList, type Namespace } from './namespace.js';
 export const REPAIRS = ['job_missing', 'job_reordered', 'lock_expired'] as const;
 export type Repair = (typeof REPAIRS)[number];
 
-/** Work that a pass finds to be due: tasks or files have expired, or the indexes are out of date. */
-export type Chore = 'sweep' | 'files' | 'reindex';
+/** Work that a pass finds to be due: tasks or files have expired. */
+export type Chore = 'sweep' | 'files';
 
 interface Reconciled {
   /** The jobs that queued tasks should have, and that no one has seen yet. */
   unseen: Job[];
   unreadable: string[];
-  /** What tasks are delayed for, if they are to be offered to workers of format 1. */
-  needs: string[];
   more: boolean;
   /** How long until the next timer or alarm. */
   nextIn: number;
@@ -44,20 +42,14 @@ export class Maintenance {
   ): Promise<Reconciled> {
     const args = { outage, pools, rateLimits, batch: BATCH };
     const reply = await this.namespace.run<Reconciled>('reconcile', args);
-    const { unseen, unreadable, needs, audit, gates } = reply;
+    const { unseen, unreadable, audit, gates } = reply;
     return {
       ...reply,
       unseen: listOf(unseen),
       unreadable: listOf(unreadable),
-      needs: listOf(needs),
       audit: listOf(audit),
       gates: listOf(gates),
     };
-  }
-
-  /** Returns whether there is more to do at once. */
-  reindex(): Promise<boolean> {
-    return this.namespace.run('reindex', { batch: BATCH / 2 });
   }
 
   /** Queues tasks that were delayed for this need. Returns whether there may be more. */
@@ -80,7 +72,9 @@ export class Maintenance {
   }
 
   /** The ids of the keys that have sealed something still stored. */
-  keysInUse(): Promise<string[]> {
-    return this.namespace.command((redis) => redis.hkeys(this.namespace.key('keys')));
+  async keysInUse(): Promise<string[]> {
+    const names = await this.namespace.command((redis) => redis.hkeys(this.namespace.key('keys')));
+    // See migrate.lua.
+    return names.filter((name) => !name.startsWith('of format '));
   }
 }

@@ -1,6 +1,7 @@
 import { Unavailable } from '../base/errors.js';
 import { retry } from '../base/retry.js';
 import type { TelemetryMap } from '../task/telemetry.js';
+import { Batcher } from './batcher.js';
 import { type Connection, serverOf } from './connection.js';
 import { faultOf, isReply, RedisFault } from './fault.js';
 import { Replication } from './replication.js';
@@ -43,8 +44,12 @@ export class RedisUnavailable extends Unavailable {
   }
 }
 
-type ScriptCommand = (prefix: string, ...calls: string[]) => Promise<string[]>;
-type Sender = (json: string) => Promise<string>;
+/** A call's JSON, and its payload: see `run_batch` in lua/shared/base.lua. */
+type Call = [json: string, payload: string];
+/** A reply's JSON, and its fields. */
+type RawReply = [json: string, fields: string[] | null];
+type ScriptCommand = (prefix: string, ...calls: string[]) => Promise<RawReply[number][]>;
+type Sender = (call: Call) => Promise<RawReply>;
 
 interface ScriptReply<Reply> {
   reply: Reply;
@@ -57,10 +62,6 @@ interface ScriptReply<Reply> {
  * safe: whatever depends on one of these waits for its reply.
  */
 const BATCHED = new Set(['create', 'claim', 'finish']);
-
-/** Redis does nothing else while a script runs, so a batch stays small. */
-const MAX_BATCH_CALLS = 64;
-const MAX_BATCH_LENGTH = 256 * 1024;
 
 /** One namespace of one Redis: its keys and its scripts. */
 export class Namespace {
@@ -85,27 +86,31 @@ export class Namespace {
     return suffix === undefined ? this.#prefix + name : `${this.#prefix}${name}:${suffix}`;
   }
 
-  /**
-   * Runs `lua/<script>.lua` and applies its effects. `args` must hold no `null`. It awaits
-   * `beforeEffects` first, and applies the effects even if that throws.
-   */
-  async run<Reply>(
+  /** Runs `lua/<script>.lua` and applies its effects. `args` must hold no `null`, and may have a `payload`. */
+  run<Reply>(script: string, args: object): Promise<Reply> {
+    return this.runThen(script, args, (reply: Reply) => reply);
+  }
+
+  /** The same, but it awaits `use` before it applies the effects, which it does even if that throws. */
+  async runThen<Reply, Result>(
     script: string,
-    args: object,
-    beforeEffects?: (reply: Reply) => Promise<void> | undefined,
-  ): Promise<Reply> {
-    const json = await this.#senderOf(script)(JSON.stringify(args));
+    given: object,
+    use: (reply: Reply, fields: Map<string, string>) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const { payload = '', ...args } = given as { payload?: string };
+    const [json, list] = await this.#senderOf(script)([JSON.stringify(args), payload]);
     const { reply, effects = [], failure } = JSON.parse(json) as ScriptReply<Reply>;
+    const fields = new Map<string, string>();
+    for (let at = 0; list && at < list.length; at += 2) fields.set(list[at]!, list[at + 1]!);
     try {
       if (failure) throw new RedisFault(failure, script);
-      await beforeEffects?.(reply);
-      return reply;
+      return await use(reply, fields);
     } finally {
       for (const effect of effects) this.onEffect(effect);
     }
   }
 
-  /** The same, but it tries until Redis answers or the process closes its connection. */
+  /** As `run`, but it tries until Redis answers or the process closes its connection. */
   runWithRetry<Reply>(script: string, args: object): Promise<Reply> {
     return this.untilAnswered(() => this.run<Reply>(script, args));
   }
@@ -160,42 +165,12 @@ export class Namespace {
     if (!commands[name]) {
       this.connection.defineCommand(name, { numberOfKeys: 1, lua: assemble(script) });
     }
-    const send = (calls: string[]): Promise<string[]> =>
-      this.command(() => commands[name]!(this.#prefix, ...calls));
-    if (!BATCHED.has(script)) return async (json) => (await send([json]))[0]!;
+    const send = async (calls: Call[]): Promise<RawReply[]> => {
+      const replies = await this.command(() => commands[name]!(this.#prefix, ...calls.flat()));
+      return calls.map((_call, at) => replies.slice(2 * at, 2 * at + 2) as RawReply);
+    };
+    if (!BATCHED.has(script)) return async (call) => (await send([call]))[0]!;
     const batcher = new Batcher(send);
-    return (json) => batcher.call(json);
-  }
-}
-
-interface Batch {
-  calls: string[];
-  length: number;
-  replies: Promise<string[]>;
-}
-
-/** Sends the calls that are made in one turn of the event loop together. None waits any longer. */
-class Batcher {
-  #open?: Batch;
-
-  /** `send` gives a reply for each call, in order. */
-  constructor(private readonly send: (calls: string[]) => Promise<string[]>) {}
-
-  async call(json: string): Promise<string> {
-    const batch = (this.#open ??= this.#begin());
-    const index = batch.calls.push(json) - 1;
-    batch.length += json.length;
-    if (batch.calls.length === MAX_BATCH_CALLS || batch.length > MAX_BATCH_LENGTH)
-      this.#open = undefined;
-    return (await batch.replies)[index]!;
-  }
-
-  #begin(): Batch {
-    const calls: string[] = [];
-    const replies = new Promise(setImmediate).then(() => {
-      if (this.#open?.calls === calls) this.#open = undefined;
-      return this.send(calls);
-    });
-    return { calls, length: 0, replies };
+    return (call) => batcher.add(call, call[0].length + call[1].length);
   }
 }

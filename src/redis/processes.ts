@@ -9,8 +9,8 @@ export interface ProcessInfo {
   host: string;
   pid: number;
   version: string;
-  /** The newest format that it reads. Absent for format 1. */
-  format?: number;
+  /** The format that it stores. */
+  format: number;
   /** Its keys, joined by commas; the first one writes. */
   keyIds: string;
   /** The `host:port` of its admin port, if it listens on one. */
@@ -26,7 +26,7 @@ export function newProcessId(): string {
   return [hostname(), process.pid, newId().slice(0, 12)].join('/');
 }
 
-/** `undefined` for a process of release 0.1, whose id is only random. */
+/** `undefined` for an id in the history of a task of 0.1, which is only random. */
 export function placeOf(processId: string): Pick<ProcessInfo, 'host' | 'pid'> | undefined {
   const [host = '', pid] = processId.split('/');
   return pid ? { host, pid: Number(pid) } : undefined;

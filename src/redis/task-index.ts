@@ -21,8 +21,6 @@ export interface IndexPage {
   next?: string;
   /** If asked for: the tasks of every stage and tool that meet the rest of the filter. */
   counts: StageCount[];
-  /** False while scripts of format 1 may have changed tasks behind the index's back. */
-  complete: boolean;
 }
 
 /**
@@ -38,62 +36,38 @@ export class TaskIndex {
    */
   async page(filter: TaskFilter, options: PageOptions): Promise<IndexPage> {
     const { stages = STAGES, tool, owner, parent, since } = filter;
-    const { size, before, byStage, counts } = options;
     const rankOf = (stage: Stage): number => {
       const at = LIVE_STAGES.findIndex((live) => live === stage);
       if (at < 0) return 0;
-      return byStage ? LIVE_STAGES.length - at : 1;
+      return options.byStage ? LIVE_STAGES.length - at : 1;
     };
-    type Reply = { found: LuaList<string>; counts: LuaList<StageCount>; complete: boolean };
-    const reply = await this.namespace.run<Reply>('list', {
-      stages: Object.fromEntries(stages.map((stage) => [stage, String(rankOf(stage))])),
-      tool,
-      owner,
-      parent,
-      since,
-      size: size + 1,
-      before,
-      counts,
-    });
-    const found = listOf(reply.found);
-    return {
-      ids: found.slice(0, size).map((entry) => entry.split(' ')[1]!),
-      next: found.length > size ? found[size - 1] : undefined,
-      counts: listOf(reply.counts).filter(({ count }) => count > 0),
-      complete: reply.complete,
-    };
+    const ranks = Object.fromEntries(stages.map((stage) => [stage, String(rankOf(stage))]));
+    return this.#list({ stages: ranks, tool, owner, parent, since }, options);
   }
 
-  /** An owner's tasks, newest first. Every format keeps this list, so it is always complete. */
-  async owned(
-    owner: string,
-    size: number,
-    before?: number,
-  ): Promise<{ ids: string[]; next?: number }> {
-    const key = this.namespace.key('owned', owner);
-    const scored = await this.namespace.command((redis) =>
-      redis.zrevrangebyscore(
-        key,
-        `(${before ?? '+inf'}`,
-        '-inf',
-        'WITHSCORES',
-        'LIMIT',
-        0,
-        size + 1,
-      ),
-    );
-    return {
-      ids: scored.filter((_, at) => at % 2 === 0).slice(0, size),
-      next: scored.length > 2 * size ? Number(scored[2 * size - 1]) : undefined,
-    };
+  /** All of an owner's tasks, the last to be created first. */
+  byCreation(owner: string, options: PageOptions): Promise<IndexPage> {
+    return this.#list({ byCreation: true, stages: { '-': '0' }, owner }, options);
   }
 
   /** Of children, it finds only those that have ended without success. */
   async idsBeginning(prefix: string, size: number): Promise<string[]> {
     const key = this.namespace.key('index');
-    const accounts = await this.namespace.command((redis) =>
-      redis.zrangebylex(key, `[#${prefix}`, `(#${prefix}~`, 'LIMIT', 0, size),
+    const entries = await this.namespace.command((redis) =>
+      redis.zrangebylex(key, `[=${prefix}`, `(=${prefix}~`, 'LIMIT', 0, size),
     );
-    return accounts.map((account) => account.slice(1, account.indexOf(' ')));
+    return entries.map((entry) => entry.slice(1));
+  }
+
+  async #list(which: object, { size, before, counts }: PageOptions): Promise<IndexPage> {
+    type Reply = { found: LuaList<string>; counts: LuaList<StageCount> };
+    const args = { ...which, size: size + 1, before, counts };
+    const reply = await this.namespace.run<Reply>('list', args);
+    const found = listOf(reply.found);
+    return {
+      ids: found.slice(0, size).map((entry) => entry.split(' ')[1]!),
+      next: found.length > size ? found[size - 1] : undefined,
+      counts: listOf(reply.counts).filter(({ count }) => count > 0),
+    };
   }
 }

@@ -39,9 +39,8 @@ export type Creation =
         | 'max_tasks'
         | 'max_tasks_per_owner'
         | 'max_redis_bytes_per_owner'
-        // These two only for a retry.
-        | 'expired'
-        | 'old_release';
+        // Only for a retry.
+        | 'expired';
     };
 
 type Found<Extra> =
@@ -93,17 +92,18 @@ export class TaskRecords {
       full: call.full,
       quota: this.namespace.quotaOf(task.owner),
       session,
-      input: seal.seal('input', input),
+      payload: seal.seal('input', input),
       keyId: seal.keyId,
       idempotency,
     };
-    const reply = await this.namespace.run<Creation | { unreadable: string }>(
-      'create',
-      args,
-      (found) => ('task' in found ? written?.(found) : undefined),
-    );
-    if ('unreadable' in reply) throw unreadable(reply.unreadable);
-    return reply;
+    // A new task comes as a field, since the script has its JSON already.
+    type Reply = Creation | { unreadable: string } | undefined;
+    return this.namespace.runThen('create', args, async (reply: Reply, fields) => {
+      const creation = reply ?? { task: JSON.parse(fields.get('record')!) as TaskRecord };
+      if ('unreadable' in creation) throw unreadable(creation.unreadable);
+      if ('task' in creation) await written?.(creation);
+      return creation;
+    });
   }
 
   /** Whoever owns it: the caller checks. Throws `Unavailable` if the record cannot be read. */
@@ -256,11 +256,7 @@ export class TaskRecords {
 export function tryParseRecord(json: string): TaskRecord | undefined {
   try {
     const record: unknown = JSON.parse(json);
-    const whole =
-      isJsonObject(record) &&
-      typeof record.format === 'number' &&
-      record.format <= FORMAT &&
-      'owner' in record;
+    const whole = isJsonObject(record) && record.format === FORMAT && 'owner' in record;
     return whole ? (record as unknown as TaskRecord) : undefined;
   } catch {
     return undefined;
@@ -275,7 +271,7 @@ function parseRecord(json: string, taskId: string): TaskRecord {
 
 function unreadable(taskId: string): Unavailable {
   return new Unavailable(
-    `The record of task ${taskId} is corrupt, or of a newer format than ${FORMAT}, which this release reads.`,
+    `The record of task ${taskId} is corrupt, or of another format than ${FORMAT}, which this release reads.`,
     'It has been left as it is.',
   );
 }

@@ -52,7 +52,6 @@ class Stopped extends Error {
 export class StoredWaits {
   /** How many of the task's resolved waits are in `#order`. */
   seen = 0;
-  oldRelease = false;
   /** The order in which each resolved wait was. */
   readonly #order = new Map<string, number>();
   /** What the attempt has asked for, and has not been given the result of. */
@@ -137,7 +136,6 @@ export class StoredWaits {
       if (same && !update.refused && wait.kind === 'children')
         update.refused = await this.#addItems(wait);
       if (same && !update.refused) this.#open.set(wait.slot, wait);
-      this.oldRelease ||= update.refused === 'old_release';
     }
     return [...updates.values()] as WaitUpdate[];
   }
@@ -145,13 +143,8 @@ export class StoredWaits {
   /** `undefined` unless an earlier attempt opened the wait. */
   #recall({ kind, slot }: Wait): WaitUpdate | undefined {
     const { task, fields, seal } = this.claim;
-    if (kind === 'question') {
-      if (task.questions?.[slot]) return { slot };
-      if (!fields.has(slot)) return undefined;
-      // A script of format 1 has stored the answer, and kept no order.
-      if (!this.#order.has(slot)) this.#order.set(slot, 0);
-      return { slot };
-    }
+    if (kind === 'question')
+      return task.questions?.[slot] || fields.has(slot) ? { slot } : undefined;
     const stored = parseWait(fields.get(`wait:${slot}`));
     if (!stored) return undefined;
     const { fingerprint, url } = seal.open('wait', stored.sealed, slot);
@@ -234,18 +227,12 @@ export class StoredWaits {
     const slots: string[] = [];
     while (this.#stale) {
       this.#stale = false;
-      const questions = [...this.#open.values()].flatMap(({ kind, slot }) =>
-        kind === 'question' ? slot : [],
-      );
-      type Page = { slots: LuaList<string>; answered: LuaList<string> };
-      const page = await this.claim.run<Reply & Page>('read-waits', {
+      const page = await this.claim.run<Reply & { slots: LuaList<string> }>('read-waits', {
         seen: this.seen,
         batch: PAGE_ITEMS,
-        questions,
       });
       for (const slot of listOf(page.slots)) this.#order.set(slot, ++this.seen);
-      for (const slot of listOf(page.answered)) this.#order.set(slot, this.#order.get(slot) ?? 0);
-      slots.push(...listOf(page.slots), ...listOf(page.answered));
+      slots.push(...listOf(page.slots));
       this.#note(page);
     }
     return slots;

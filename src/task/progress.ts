@@ -29,7 +29,7 @@ export function stallOf(task: TaskRecord): { since: number; shownAt: number } | 
   const { done, total, rate } = progress;
   // A tool that has counted to the end may still have work to do, such as checking a file.
   if (total && done >= total) return undefined;
-  const since = Math.max(progress.movedAt ?? task.updatedAt, lock?.since ?? 0);
+  const since = Math.max(progress.movedAt, lock?.since ?? 0);
   const usualGap = rate ? 1000 / rate : 0;
   return { since, shownAt: since + Math.max(STALLED_AFTER, MISSED_UNITS * usualGap) };
 }

@@ -10,11 +10,8 @@ import {
 } from './states.js';
 import type { WaitKind } from './wait.js';
 
-/**
- * The newest format of a record. A process reads every format up to its own, and leaves newer
- * records alone. A record has format 1 until it needs more: see lua/shared/format.lua.
- */
-export const FORMAT = 2;
+/** The format of what is stored. lua/migrate.lua brings older ones up to it. */
+export const FORMAT = 3;
 
 /**
  * The truth about a task, as the scripts keep it. Times are Redis's, in milliseconds.
@@ -65,12 +62,12 @@ export interface TaskRecord {
   readyAt?: number;
   lock?: Lock;
   /** The caps on running tasks that it counts towards. */
-  places?: Record<string, true>;
+  caps?: Record<string, true>;
   /** The cap or rate limit that it is held by, such as `tool <name>`. */
   heldBy?: string;
   delay?: Delay;
   progress?: StoredProgress;
-  /** The open questions, by slot. One without `sealed` is in the hash `questions:<id>`. */
+  /** The open questions, by slot. Their text is in the hash `questions:<id>`. */
   questions?: Record<string, StoredQuestion>;
   /** How many other waits are open, by kind. Absent if none is. */
   waits?: Partial<Record<Exclude<WaitKind, 'question'>, number>>;
@@ -108,6 +105,8 @@ export interface TaskRecord {
 
 export interface StoredQuestion {
   order: number;
+  /** The length of `sealed`, which is here only once it has been read: see `withQuestions`. */
+  bytes: number;
   sealed?: Sealed;
   hosted?: Record<string, Sealed>;
   /** When a client last replied `cancel` to it, if it has `keepOpen`. */
@@ -148,8 +147,8 @@ export interface StoredProgress {
   /** The highest `done` so far, and when it was reached: `done` falls if work starts again. */
   peak: number;
   peakAt: number;
-  /** When `done` or `bytes` last changed. Reports of 0.1 lack it. */
-  movedAt?: number;
+  /** When `done` or `bytes` last changed. */
+  movedAt: number;
 }
 
 export function statusOf({ outcome, questions }: TaskRecord): Status {

@@ -17,8 +17,6 @@ export interface StatusDetails {
   answerCommand?: string;
 }
 
-export const OLD_RELEASE =
-  'Waiting for a deploy to finish: the task needs a feature that an older release of Longhaul lacks, and a process of that release is still running.';
 const NOT_UNDONE = 'Effects already made are not undone.';
 
 /** One line for a person or a model. Some hosts show nothing else of a task. */
@@ -105,7 +103,6 @@ export function describeChildren({ children, outcome }: TaskRecord): string | un
 }
 
 function describeDelay(task: TaskRecord, delay: Delay, reason = ''): string {
-  if (delay.need === 'format') return OLD_RELEASE;
   const when = new Date(delay.until).toISOString();
   if (delay.until === task.startAt) return `Scheduled to start at ${when}.`;
   const messages: Record<Delay['cause'], string> = {

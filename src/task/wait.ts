@@ -23,13 +23,7 @@ export type WaitTarget =
 
 /** Why a wait cannot be opened, or cannot go on. */
 export type WaitRefusal =
-  | 'past_deadline'
-  | 'too_many'
-  | 'no_http'
-  | 'results_too_large'
-  | 'over_quota'
-  /** A process that cannot read the wait is running. The task must park, and try again later. */
-  | 'old_release';
+  'past_deadline' | 'too_many' | 'no_http' | 'results_too_large' | 'over_quota';
 
 /** What has become known of a wait. */
 export interface WaitUpdate {

@@ -142,7 +142,7 @@ export class Execution implements HeldTask {
   /** `undefined` if what is stored cannot be decrypted. */
   #open(claim: Claim): Loaded | undefined {
     const { settings, files, attempts } = this.deps;
-    const { id: taskId, owner, path, attempt, resumable, depth = 0, places } = claim.task;
+    const { id: taskId, owner, path, attempt, resumable, depth = 0, caps } = claim.task;
     try {
       const { baseUrl, trace, arguments: args, prepared, askable, ...caller } = claim.input();
       const { keepFailed, retryOf } = claim.task;
@@ -155,7 +155,7 @@ export class Execution implements HeldTask {
         attempt,
         resumable,
         depth,
-        capped: places !== undefined,
+        capped: caps !== undefined,
         retraces: resumable && (keepFailed ?? retryOf !== undefined),
       };
       const { maxResultSize } = settings;
@@ -239,9 +239,9 @@ export class Execution implements HeldTask {
   async #commit(claim: Claim, ending: Ending): Promise<Finished> {
     const { settings } = this.deps;
     const leaving = this.#leaving;
-    const { seen, oldRelease } = this.#waits ?? {};
+    const seen = this.#waits?.seen;
     const budget = { all: settings.maxResultBytes, owner: settings.maxResultBytesPerOwner };
-    const finished = await claim.finish(ending, { leaving, budget, seen, oldRelease });
+    const finished = await claim.finish(ending, { leaving, budget, seen });
     if (finished.lost) this.#log.warn('The lock was lost, so this attempt counts for nothing');
     if (!finished.overBudget) return finished;
 

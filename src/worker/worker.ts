@@ -79,7 +79,6 @@ export class WorkerNode {
     const pools = new Map(Object.entries(this.#runner.pools()));
     let more = false;
     for (const need of processes.needs) {
-      if (need === 'format') more = (await maintenance.wakeNeeding(need)) || more;
       const [kind, pool = '', name = ''] = need.split(' ');
       const { slots = 0, used = 0 } = pools.get(pool) ?? {};
       if (slots === 0 || !(kind === 'tool' ? tools.has(name) : keyring.ids.includes(name)))

@@ -156,7 +156,7 @@ describe.concurrent('a worker that is silent past its lock', () => {
     await lane.addWorker();
     const taskId = await lane.start('once', [], [{ gate: 'self' }]);
     const lapsesAt = async () =>
-      Number(await longhaul.redis.client.zscore(longhaul.key('timers'), taskId));
+      Number(await longhaul.redis.client.zscore(longhaul.key('task-timers'), taskId));
     const first = await lapsesAt();
     await until(async () => (await lapsesAt()) > first + 6000, 'the lock to outlast two durations');
     longhaul.openGate(taskId);

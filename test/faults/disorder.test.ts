@@ -107,7 +107,7 @@ describe.concurrent('a task', () => {
     const key = longhaul.key(`task:${taskId}`);
     const sound = (await redis.hget(key, 'record'))!;
     await redis.hset(key, 'record', spoil(sound));
-    await redis.zadd(longhaul.key('timers'), 0, taskId);
+    await redis.zadd(longhaul.key('task-timers'), 0, taskId);
 
     const clear = { code: -32603, message: expect.stringMatching(/corrupt, or of a newer format/) };
     for (const request of [() => client.get(taskId), () => client.cancel(taskId), create]) {

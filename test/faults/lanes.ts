@@ -66,8 +66,7 @@ export function useLanes(count: number): () => Lane {
 }
 
 export async function expectAllSettled(longhaul: ProcessDeployment) {
-  const taskIds = await longhaul.redis.client.zrange(longhaul.key('owned:local'), '0', '-1');
-  await expectSettled(longhaul, taskIds);
+  await expectSettled(longhaul, await longhaul.taskIds());
 }
 
 /** Waits until the task owes nothing more, and checks its outcome and how often its tool began. */

@@ -124,7 +124,7 @@ describe.concurrent('when Redis', () => {
     longhaul.redis.process.signal('SIGCONT');
     await everyProcessSays(longhaul, 200);
     await expectDone(longhaul, await create(), 'succeeded', 1);
-    expect(await longhaul.redis.client.zcard(longhaul.key('owned:local'))).toBe(1);
+    expect(await longhaul.taskIds()).toHaveLength(1);
     await expectAllSettled(longhaul);
   });
 

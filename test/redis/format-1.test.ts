@@ -2,11 +2,9 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { KEYED, restore, STORED_ENV } from '../fixtures/stored/state.js';
 import { Deployment } from '../support/deployment.js';
-import { indexEntriesOf } from '../support/index-entries.js';
 import { expectSettled } from '../support/invariants.js';
 import { startRedis } from '../support/redis.js';
 import { Wire2026 } from '../support/wire.js';
-import { until } from '../support/until.js';
 
 const state = JSON.parse(
   readFileSync(new URL('../fixtures/stored/format-1.json', import.meta.url), 'utf8'),
@@ -30,22 +28,11 @@ test('what a deployment stored in format 1 is read, and its tasks are finished',
   expect((await client.get(cancelled)).status).toBe('cancelled');
   expect((await client.call('list_tasks')).structuredContent.tasks).toHaveLength(5);
 
-  // The indexes and sums that format 1 did not keep are built behind the scenes.
   const listed = async (status: string) =>
     (await client.call('list_tasks', { status })).structuredContent.tasks.map(
       ({ taskId }: any) => taskId,
     );
   expect(await listed('working')).toEqual([queued, checkpointed]);
-  await until(() => longhaul.redis.client.hget(longhaul.key('upkeep'), 'reindexedAt'));
-  const records = await Promise.all(
-    Object.values<string>(state.tasks).map((id) => longhaul.record(id)),
-  );
-  expect(await longhaul.redis.client.zrange(longhaul.key('index'), '0', '-1')).toEqual(
-    records.flatMap(indexEntriesOf).toSorted(),
-  );
-  expect(Number(await longhaul.redis.client.hget(longhaul.key('bytes'), 'local'))).toBeGreaterThan(
-    5 * 2500,
-  );
 
   await longhaul.addWorker();
   await client.answer(parked, { name: { name: 'Ada' } });

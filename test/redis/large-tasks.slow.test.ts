@@ -62,7 +62,7 @@ test('a heartbeat renews the lock of a task that waits in place, and writes noth
   await client.asking(taskId);
 
   using seen = await monitor(longhaul);
-  await until(() => seen.on('timers', 'zadd').length >= 3);
+  await until(() => seen.on('task-timers', 'zadd').length >= 3);
   expect(seen.on(`task:${taskId}`, 'hset')).toEqual([]);
   await client.answer(taskId, { name: { value: 'Ada' } });
   expect((await client.ended(taskId)).status).toBe('completed');

@@ -36,7 +36,7 @@ test("a paused pool does not keep a tool's free place from another pool", async 
   }
   async function reconcile() {
     await scripts.advance(2000);
-    await scripts.upkeep.confirm((await scripts.upkeep.reconcile(DAY)).unseen);
+    await scripts.maintenance.confirm((await scripts.maintenance.reconcile(DAY)).unseen);
   }
   const pause = (paused: boolean) =>
     new Namespace(redis.client, 'model', () => {}).run('pause', { pool: 'old', paused });

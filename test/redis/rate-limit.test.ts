@@ -60,7 +60,7 @@ async function work() {
 
 async function pass(ms: number, rateLimits = {}) {
   await scripts.advance(ms);
-  return scripts.upkeep.reconcile(Number.MAX_SAFE_INTEGER, [], rateLimits);
+  return scripts.maintenance.reconcile(Number.MAX_SAFE_INTEGER, [], rateLimits);
 }
 
 const after = (ms: number, rateLimits = {}) => pass(ms, rateLimits).then(work);

@@ -3,7 +3,6 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Namespace } from '../../src/redis/namespace.js';
 import { TaskIndex } from '../../src/redis/task-index.js';
 import { matches, stageOf, STAGES, type TaskFilter } from '../../src/task/filter.js';
-import { indexEntriesOf } from '../support/index-entries.js';
 import { startRedis, type TestRedis } from '../support/redis.js';
 import { recordsOf } from './model/indexes.js';
 import { loadScripts, PREFIX, Scripts } from './model/scripts.js';
@@ -115,34 +114,6 @@ test('nothing of a task is left in the index once it has expired', async () => {
   const scripts = await Scripts.on(redis.client);
   await scripts.tasks.cancel('ann', await create(scripts));
   await scripts.wait(60_002);
-  await scripts.upkeep.sweep();
+  await scripts.maintenance.sweep();
   expect(await redis.client.exists(`${PREFIX}index`, `${PREFIX}bytes`)).toBe(0);
-});
-
-test('a rebuild that a restart of Redis cuts in two misses no task', async () => {
-  const scripts = await Scripts.on(redis.client);
-  await Promise.all(Array.from({ length: 300 }, () => create(scripts)));
-  // As scripts of format 1 would have left them.
-  await redis.client.del(`${PREFIX}index`, `${PREFIX}bytes`);
-  await redis.client.hset(`${PREFIX}upkeep`, 'format1SeenAt', scripts.now - 1);
-  await Promise.all(
-    [...recordsOf(await scripts.read())].map(([id, task]) =>
-      redis.client.hset(
-        `${PREFIX}task:${id}`,
-        'record',
-        JSON.stringify({ ...task, listedAs: undefined, charged: undefined }),
-      ),
-    ),
-  );
-
-  for (let page = 0; page < 3; page++) await scripts.upkeep.reindex();
-  await redis.process.kill('SIGTERM');
-  await redis.start();
-  while (await scripts.upkeep.reindex());
-
-  const records = [...recordsOf(await scripts.read()).values()];
-  expect(await redis.client.zrange(`${PREFIX}index`, '0', '-1')).toEqual(
-    records.flatMap(indexEntriesOf).toSorted(),
-  );
-  expect((await index.page({}, { size: 1 })).complete).toBe(true);
 });

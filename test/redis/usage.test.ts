@@ -58,26 +58,3 @@ test("sessions keep to a share of the owner's quota", async () => {
   for (let opened = 0; opened < 5; opened++) await Wire2025.connect(longhaul.url);
   expect(await longhaul.redis.client.zcard(longhaul.key('sessions:local'))).toBe(3);
 });
-
-test('the first page of a status has its tasks, however many others came after them', async () => {
-  await using longhaul = await deploy({ workers: 0, env: { LONGHAUL_RATE_LIMIT: '0' } });
-  const client = new Wire2026(longhaul.url);
-  const [cancelled, working] = [await client.create('once'), await client.create('once')];
-  await client.cancel(cancelled);
-  // Stands for 20,000 later tasks: a search of the owner's whole list would not get past them.
-  const later = Array.from({ length: 20_000 }, (_, at) => [
-    at + 10,
-    at.toString(16).padStart(32, '0'),
-  ]);
-  await longhaul.redis.client.zadd(longhaul.key('owned:local'), ...later.flat());
-
-  const listed = async (status: string) =>
-    (await client.call('list_tasks', { status })).structuredContent;
-  expect(await listed('working')).toEqual({
-    tasks: [expect.objectContaining({ taskId: working })],
-  });
-  expect(await listed('cancelled')).toEqual({
-    tasks: [expect.objectContaining({ taskId: cancelled })],
-  });
-  expect(await listed('failed')).toEqual({ tasks: [] });
-});

@@ -136,6 +136,18 @@ export class Deployment<Kind extends Logging = Logging> {
     );
   }
 
+  /** The ids of the tasks that clients have made. */
+  async taskIds(): Promise<string[]> {
+    const entries = await this.redis.client.zrangebylex(this.key('index'), '[@', '(A');
+    return entries.map((entry) => entry.slice(-32));
+  }
+
+  /** How many stored things each encryption key is counted for. */
+  async keysInUse() {
+    const counts = Object.entries(await this.redis.client.hgetall(this.key('keys')));
+    return Object.fromEntries(counts.filter(([name]) => !name.startsWith('of format')));
+  }
+
   /** The steps and checkpoints that the task has stored. */
   async memos(taskId: string): Promise<any[]> {
     const seal = new TaskSeal(new Keyring([SECRET]), taskId);

@@ -5,7 +5,7 @@ import { until } from './until.js';
 /** Keys that a namespace keeps for good, and indexes that the sweep empties as tasks expire. */
 const FIXED = /^\{[^}]+\}:(counters|pools|sequence|upkeep)$|:(id|meta|events|marker|pc)$/;
 const SWEPT =
-  /^\{[^:}]+\}:(expiries|keys|results|index|bytes|owned:.*|feed:.*|file.*|(idle-)?webhook.*)$/;
+  /^\{[^:}]+\}:(task-expiries|tombstones|keys|results|index|bytes|feed:.*|file.*|(idle-)?webhook.*)$/;
 
 /**
  * What must hold after any fault: these tasks exist and have ended, nothing is still counted as

@@ -1,15 +1,6 @@
-/*
- * How a test runs the release that users have beside this build, on one Redis:
- *
- *   await using longhaul = await deploy({ env: { LONGHAUL_TOOLS: toolsThatTheReleaseCanLoad } });
- *   const oldFrontEnd = await spawnReleased(longhaul, 'front end');
- *   const oldWorker = await spawnReleased(longhaul, 'worker');
- *
- * That is 0.1, unless the last argument names another. The first use builds a release from the
- * repository's history, unless .ci/setup has.
- */
+// Real processes of earlier releases. The first use builds one from the repository's history,
+// unless .ci/setup has.
 import { execFile } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -18,7 +9,6 @@ import type { Deployment, FrontEnd } from './deployment.js';
 import type { Role } from './in-process.js';
 import { type Env, Process, temporaryDirectory } from './process.js';
 import { ROOT } from './programs.js';
-import { until } from './until.js';
 
 const COMMITS = {
   '0.1': '154cc5aae649c1217eeefbcd69fc5e63f8b35533',
@@ -26,13 +16,12 @@ const COMMITS = {
 };
 type Release = keyof typeof COMMITS;
 const RELEASES = join(ROOT, '.cache/releases');
-const FORMAT_2_KEYS = ['questions:', 'items:', 'alarms', 'ended-parents'];
 const run = promisify(execFile);
 
 const building: Partial<Record<Release, Promise<string>>> = {};
 
 /** The release's folder, built with the dependencies of its own lockfile. */
-export function buildRelease(release: Release = '0.1'): Promise<string> {
+export function buildRelease(release: Release): Promise<string> {
   return (building[release] ??= build(COMMITS[release]));
 }
 
@@ -68,8 +57,8 @@ async function build(commit: string) {
 export async function spawnReleased(
   deployment: Deployment,
   role: Role,
-  env: Env = {},
-  release?: Release,
+  env: Env,
+  release: Release,
 ): Promise<FrontEnd<Process>> {
   const cli = join(await buildRelease(release), 'dist/src/cli/main.js');
   const child = new Process(process.execPath, [cli, role === 'worker' ? 'worker' : 'serve'], {
@@ -80,30 +69,4 @@ export async function spawnReleased(
   const started = Object.assign(child, { url, adminUrl });
   (role === 'worker' ? deployment.workers : deployment.frontEnds).push(started);
   return started;
-}
-
-/** Notes each write from now on that the release could not read, however soon it is undone. */
-export async function watchNewFormats(deployment: Deployment) {
-  const { client } = deployment.redis;
-  const monitor = await client.monitor();
-  const [found, echoed] = [[] as string[], new Set<string>()];
-  monitor.on('monitor', (_time, [command, key = '', field, value]: string[]) => {
-    if (command!.toLowerCase() === 'echo') echoed.add(key);
-    if (!['HSET', 'SADD', 'ZADD'].includes(command!)) return;
-    const isNew = key.startsWith(deployment.key('task:'))
-      ? field === 'record'
-        ? JSON.parse(value!).format !== 1
-        : field!.startsWith('wait:')
-      : FORMAT_2_KEYS.some((name) => key.startsWith(deployment.key(name)));
-    if (isNew) found.push(key);
-  });
-  return {
-    /** The keys, up to this moment. */
-    async written() {
-      const mark = await client.echo(randomUUID());
-      await until(() => echoed.has(mark), "Redis's monitor to catch up");
-      return found;
-    },
-    close: () => monitor.disconnect(),
-  };
 }

@@ -50,7 +50,7 @@ async function untilIdle(supervisor: Supervisor, hasWork: () => Promise<boolean>
 async function hasTimers(connection: Connection, namespaces: Set<string>): Promise<boolean> {
   for (const name of namespaces) {
     const namespace = new Namespace(connection, name, ignore);
-    if (await namespace.command((redis) => redis.exists(namespace.key('timers')))) return true;
+    if (await namespace.command((redis) => redis.exists(namespace.key('task-timers')))) return true;
   }
   return false;
 }

@@ -71,7 +71,7 @@ export class Backlog {
     let cursor = '0';
     do {
       const [next, scored] = await namespace.command((redis) =>
-        redis.zscan(namespace.key('timers'), cursor, 'COUNT', SCAN_BATCH),
+        redis.zscan(namespace.key('task-timers'), cursor, 'COUNT', SCAN_BATCH),
       );
       const tasks = await this.#records.readMany(scored.filter((_, at) => at % 2 === 0));
       if (tasks.some(({ pool }) => configurationOf(pool) === this.configuration)) return false;

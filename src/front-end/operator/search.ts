@@ -52,7 +52,6 @@ export interface Found {
   counts: Record<string, number>;
   /** The tools that have tasks under the rest of the filter. */
   tools: string[];
-  complete: boolean;
 }
 
 /** One page of the tasks of all owners that match. */
@@ -67,11 +66,11 @@ export async function search(
     const found = await records.readMany(
       isId(id) ? [id] : await index.idsBeginning(id, options.size),
     );
-    return { records: found, total: found.length, counts: {}, tools: [], complete: true };
+    return { records: found, total: found.length, counts: {}, tools: [] };
   }
 
   const filter = filterOf(query, now);
-  const { ids, next, counts, complete } = await index.page(filter, {
+  const { ids, next, counts } = await index.page(filter, {
     ...options,
     before,
     counts: true,
@@ -86,7 +85,6 @@ export async function search(
     total: byStatus[query.status]!,
     counts: byStatus,
     tools: [...new Set(counts.map(({ tool }) => tool))].toSorted(),
-    complete,
   };
 }
 

@@ -184,12 +184,6 @@ function retentionOf({ retention, tool }: Call, { maxRetention }: Settings): num
 
 function refusal(reason: NonNullable<Creation['refused']>, settings: Settings): Error {
   if (reason === 'expired') return new TaskNotFound();
-  if (reason === 'old_release') {
-    return new Unavailable(
-      'A process of an older release of Longhaul is running, and could not read the retry.',
-      'Try again once the deploy has finished.',
-    );
-  }
   if (reason === 'redis_memory') {
     const message = `Redis is near its memory limit, so no new task is admitted. ${RETRY}.`;
     return new Refusal(reason, message, RETRY_AFTER);

@@ -31,6 +31,7 @@ export interface TaskPage {
 
 /** How old the list of processes may be before a client is told that a pool has no worker. */
 const PROCESS_LIST_AGE = 100;
+const LISTED_QUESTION_BYTES = 4096;
 
 /** What a caller can do to tasks. Anything that is not the caller's is `TaskNotFound`. */
 export class TaskService {
@@ -133,7 +134,10 @@ export class TaskService {
     const tasks: TaskSnapshot[] = [];
     for (const record of records) {
       // Of large questions a list shows only the first, which the status message needs.
-      const first = openSlots(record).slice(0, 1);
+      let room = LISTED_QUESTION_BYTES;
+      const first = openSlots(record).filter(
+        (slot, at) => (room -= record.questions![slot]!.bytes) >= 0 || at === 0,
+      );
       const task = this.tryOpen(await this.deps.records.withQuestions(record, first));
       if (task) tasks.push(task);
     }

@@ -5,12 +5,10 @@ local task, problem = load_owned(args.taskId, args.owner)
 if not task then return { problem = problem } end
 if task.outcome or not task.questions then return { task = task, applied = 0 } end
 
-local questions = key('questions', task.id)
 -- An answer takes the place of its question.
 local function growth(slot, answer)
   local question = task.questions[slot]
-  if not question then return 0 end
-  return #answer - (question.sealed and #question.sealed or call('HSTRLEN', questions, slot))
+  return question and #answer - question.bytes or 0
 end
 
 local bytes = 0
@@ -19,10 +17,9 @@ if over_hard_quota(task.owner, bytes, args.quota) then return { problem = 'over_
 
 local applied = 0
 for slot, answer in pairs(args.answers) do
-  local question = task.questions[slot]
-  if question then
+  if task.questions[slot] then
     grow(task, growth(slot, answer))
-    if not question.sealed then call('HDEL', questions, slot) end
+    call('HDEL', key('questions', task.id), slot)
     task.questions[slot] = nil
     call('HSET', key('task', task.id), slot, answer)
     resolve(task, slot)

@@ -6,12 +6,12 @@ local due = call('SET', key('audit', args.pool), 1, 'NX', 'PX', args.interval)
 if not due and not args.hurry then return {} end
 
 local cursor = 'audit ' .. args.pool
-local from = get_total(key('upkeep'), cursor)
+local from = get_total(RECONCILER, cursor)
 local ids = call('ZRANGE', key('ready', args.pool), from, from + args.batch - 1)
 if #ids == args.batch then
-  call('HSET', key('upkeep'), cursor, from + args.batch)
+  call('HSET', RECONCILER, cursor, from + args.batch)
 else
-  call('HDEL', key('upkeep'), cursor)
+  call('HDEL', RECONCILER, cursor)
 end
 
 local jobs = {}

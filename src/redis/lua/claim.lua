@@ -1,27 +1,24 @@
 -- Gives a worker the lock on a task, to run it or, if it has ended, to clean up after it.
 -- Returns nothing where the job should simply be dropped.
--- include lifecycle
--- include format
+-- include moves
 -- include rates
-local MAX_INLINE_FIELDS, MAX_INLINE_BYTES = 32, 16384
+local MAX_INLINE_BYTES = 16384
 local fence, options = args.fence, args.options
 
 -- Most tasks have stored little. The worker reads any other's fields in pages, one task at a time.
-local function fields_if_small(hash)
-  if call('HLEN', hash) > MAX_INLINE_FIELDS then return nil end
-  local fields, bytes = {}, 0
-  for _, name in ipairs(call('HKEYS', hash)) do
-    if name ~= 'record' then
-      bytes = bytes + call('HSTRLEN', hash, name)
-      if bytes > MAX_INLINE_BYTES then return nil end
-      fields[name] = call('HGET', hash, name)
-    end
-  end
-  return fields
+local function grant(task, json, queue_wait)
+  local small = task.size <= MAX_INLINE_BYTES
+  return queue_wait, small and call('HGETALL', key('task', task.id)) or { 'record', json }
 end
 
-local function grant(task, queue_wait)
-  return { task = task, queueWait = queue_wait, fields = fields_if_small(key('task', task.id)) }
+-- The reconciler cancels an ended task's descendants in batches. None may start meanwhile.
+local function has_ended_ancestor(task)
+  if call('EXISTS', key('ended-parents')) == 0 then return false end
+  while task.parent do
+    task = load(task.parent)
+    if not task or task.outcome then return true end
+  end
+  return false
 end
 
 -- Returns what the task needs that this worker lacks, and the cause to show for the delay.
@@ -35,20 +32,19 @@ end
 local task = load(fence.taskId)
 if not task or task.generation ~= fence.generation then return end
 -- The reply to this very claim was lost with its connection, and it has been sent again.
-if task.lock and task.lock.token == fence.token then return grant(task, 0) end
+if task.lock and task.lock.token == fence.token then return grant(task, cjson.encode(task), 0) end
 -- BullMQ redelivers a job that it thinks stalled, but only the reconciler takes a lock away.
 if task.state ~= 'queued' then return end
-
-if not task.outcome and now >= task.deadline then stop(task, 'timed_out') end
-if not task.outcome and task.parent and has_ended_ancestor(task) then stop(task, 'cancelled') end
-if task.state == 'done' then return save(task) end
+if not task.outcome and (now >= task.deadline or task.parent and has_ended_ancestor(task)) then
+  return reconcile_at(now)
+end
 
 -- During a deploy, another worker may have what this one lacks.
 local need, cause = unmet_need(task)
 if need then
-  -- A worker of format 1 wakes no one, so while one runs the task is offered again and again.
-  if all_upgraded() then defer_for(task, need, cause) else defer(task, NEED_RETRY, cause) end
-  return save(task)
+  defer_for(task, need, cause)
+  save(task)
+  return
 end
 
 -- A cleanup is under no limit.
@@ -77,9 +73,9 @@ if not task.outcome then
   -- A deploy may have changed the tool. It is resumable only if both definitions say so.
   task.resumable = task.resumable and options.resumable
 end
-save(task)
+local json = save(task)
 if rate then
   count_start(task, rate)
   after_claim(task, rate)
 end
-return grant(task, queue_wait)
+return grant(task, json, queue_wait)

@@ -31,18 +31,16 @@ if get_total(key('live'), 'owner:' .. task.owner) >= args.maxTasksPerOwner then
   return { refused = 'max_tasks_per_owner' }
 end
 if get_total(key('live'), 'all') >= args.maxTasks then return { refused = 'max_tasks' } end
-if over_quota(task.owner, TASK_BYTES + #args.input, args.quota) then
+if over_quota(task.owner, TASK_BYTES + #args.payload, args.quota) then
   return { refused = 'max_redis_bytes_per_owner' }
 end
 
 if args.startAt and args.startAt > now then task.startAt = args.startAt end
-task.format, task.deadline = 1, (task.startAt or now) + args.timeout
+task.deadline = (task.startAt or now) + args.timeout
 task.sessions = args.session and { [args.session] = now }
 if args.idempotency then
   task.idempotency = { key = args.idempotency.key, fingerprint = args.idempotency.fingerprints[1] }
   call('SET', key('idempotency', args.idempotency.key), task.id)
 end
 if retried then take_over(retried, task) end
-create_task(task, args.input, args.keyId)
-call('ZADD', key('owned', task.owner), task.sequence, task.id)
-return { task = task }
+return nil, { 'record', create_task(task, args.payload, args.keyId) }

@@ -20,13 +20,13 @@ local function store_result()
   if args.budget then
     if get_total(stored, 'owner:' .. task.owner) + bytes > args.budget.owner then return 'owner' end
     if get_total(stored, 'all') + bytes > args.budget.all then return 'all' end
-    if over_hard_quota(task.owner, #args.result - (task.size or 0), args.quota) then return 'quota' end
+    if over_hard_quota(task.owner, #args.payload - (task.size or 0), args.quota) then return 'quota' end
   end
   add_total(stored, 'all', bytes)
   add_total(stored, 'owner:' .. task.owner, bytes)
-  call('HSET', key('task', task.id), 'result', args.result)
+  call('HSET', key('task', task.id), 'result', args.payload)
   task.resultBytes = bytes
-  grow(task, #args.result)
+  grow(task, #args.payload)
 end
 
 local function continue_later()
@@ -37,8 +37,6 @@ local function continue_later()
   if args.delay then
     defer(task, args.delay, ending, args.message)
     task.delay.error = args.error
-  elseif ending == 'parked' and args.oldRelease then
-    defer_for(task, 'format', 'postponed', args.oldRelease)
   elseif ending == 'parked' and (task.questions or task.waits) and (task.resolved or 0) == args.seen then
     leave_state(task)
     move(task, 'park')
@@ -53,13 +51,13 @@ use_key(task, args.keyId)
 if not task.outcome and now >= task.deadline then set_outcome(task, 'timed_out') end
 
 if not task.outcome and args.final then
-  local over = args.result and store_result()
+  local over = args.payload ~= '' and store_result()
   if over then
     save(task)
     return { overBudget = over }
   end
   task.reason, task.outcomeUnknown = args.message, task.keepFailed and args.outcomeUnknown
-  set_outcome(task, ending, args.result, args.error)
+  set_outcome(task, ending, args.payload, args.error)
 end
 
 if not task.outcome then

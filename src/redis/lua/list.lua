@@ -2,8 +2,8 @@
 --
 -- `stages` gives each wanted stage a rank. Tasks come by falling rank, and then newest first. The
 -- work grows with the number of stages and tools in the scope, and not with that of tasks.
--- include usage
-local scope = scope_of(args.owner, args.parent) .. ' '
+-- include index
+local scope = (args.byCreation and '@' or '') .. scope_of(args.owner, args.parent) .. ' '
 local since = position_at(args.since or 0, 0)
 local before_rank, before = string.match(args.before or '', '^(%d)(.*)')
 -- Each is a rank, a position and an id.
@@ -34,4 +34,4 @@ while entry do
   end
   entry = entries_under(scope, 1, rest .. '\255')[1]
 end
-return { found = found, counts = counts, complete = args.parent ~= nil or indexes_complete() }
+return { found = found, counts = counts }

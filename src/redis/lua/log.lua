@@ -14,8 +14,6 @@ if over_hard_quota(task.owner, growth, args.quota) then return end
 
 call('RPUSH', log, unpack(args.lines))
 call('LTRIM', log, -MAX_LOG_LINES, -1)
--- `settle` sets the true time. This one is for a task that a script of format 1 settles.
-call('PEXPIREAT', log, math.max(task.deadline, now) + CLEANUP_DEADLINE + task.retention)
 task.logBatch, task.logBytes = args.batch, (task.logBytes or 0) + growth
 use_key(task, args.keyId)
 save(task)

@@ -1,10 +1,6 @@
 -- Opens those of the waits that are new. Returns, by slot, why any of them cannot be opened.
 -- include children
 -- include events
--- include format
-
--- Up to this much of open questions is kept in the record, where format 1 keeps them all.
-local MAX_INLINE = 4096
 
 local task = load_locked(args.fence)
 if not task then return { stopped = 'lock_lost' } end
@@ -13,27 +9,18 @@ if task.oldWaits then return { stopped = 'lock_lost' } end
 if task.outcome then return { stopped = task.outcome } end
 local hash = key('task', task.id)
 
-local inline = 0
-for _, open in pairs(task.questions or {}) do inline = inline + #(open.sealed or '') end
-
 local function open_question(slot, sealed)
   if not task.questions then add_total(key('gauges'), 'asking', 1) end
   task.asked = (task.asked or 0) + 1
   task.questions = task.questions or {}
-  task.questions[slot] = { order = task.asked }
-  if inline + #sealed > MAX_INLINE and upgrade(task) then
-    call('HSET', key('questions', task.id), slot, sealed)
-  else
-    task.questions[slot].sealed = sealed
-    inline = inline + #sealed
-  end
+  task.questions[slot] = { order = task.asked, bytes = #sealed }
+  call('HSET', key('questions', task.id), slot, sealed)
 end
 
 local function open_other(slot, wait)
   wait.due = wait.due or (wait.delay and now + wait.delay)
   if wait.kind == 'sleep' and wait.due >= task.deadline then return 'past_deadline' end
   if (task.opened or 0) >= MAX_WAITS then return 'too_many' end
-  if not upgrade(task) then return 'old_release' end
   task.opened = (task.opened or 0) + 1
   count_wait(task, wait.kind, 1)
 

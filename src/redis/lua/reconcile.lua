@@ -8,23 +8,14 @@ local RETRY_UNREADABLE = 60000
 
 -- If no process has come by for a while, Redis was away, and no worker could renew its locks.
 -- Workers then get one lock duration to do so before any lock expires.
-local state = key('upkeep')
-local last, last_of_ours, old_seen, paused, unreported =
-  unpack(call('HMGET', state, 'lastPass', 'lastPass2', 'format1SeenAt', 'paused', 'unreported'))
-local back = last and now - last > args.outage
-if back then call('HSET', state, 'backSince', now) end
--- Every process of format 1 runs a reconciler too, which writes only the first of the two times. It
--- may go on writing tasks for a moment after its last pass, and may come back from an outage later.
-if last ~= last_of_ours or (back and tonumber(old_seen or 0) > tonumber(last)) then
-  call('HSET', state, 'format1SeenAt', now + 2000)
-end
-call('HSET', state, 'lastPass', now, 'lastPass2', now)
-local back_since = get_total(state, 'backSince')
+local last, paused, unreported = unpack(call('HMGET', RECONCILER, 'lastPass', 'paused', 'unreported'))
+if last and now - last > args.outage then call('HSET', RECONCILER, 'backSince', now) end
+call('HSET', RECONCILER, 'lastPass', now)
 
 -- See pause.lua.
 if unreported then
   for _, change in ipairs(cjson.decode(unreported)) do effect(change.kind, change) end
-  call('HDEL', state, 'unreported')
+  call('HDEL', RECONCILER, 'unreported')
 end
 
 local function expire_lock(task)
@@ -48,9 +39,9 @@ local function on_timer(task)
   if now >= hard_deadline(task) then
     if task.outcome then give_up_cleanup(task) else stop(task, 'timed_out') end
   elseif task.state == 'running' then
-    local grace_until = back_since + task.lock.duration
+    local grace_until = get_total(RECONCILER, 'backSince') + task.lock.duration
     if now < grace_until then
-      return call('ZADD', key('timers'), math.min(grace_until, hard_deadline(task)), task.id)
+      return call('ZADD', key('task-timers'), math.min(grace_until, hard_deadline(task)), task.id)
     end
     expire_lock(task)
   elseif task.state == 'delayed' then
@@ -118,7 +109,7 @@ local function cancel_orphans()
         stop(child, 'cancelled')
         save(child)
       else
-        change_index({ entry }, -1)
+        change_index(entry, -1)
       end
     end
   end
@@ -138,25 +129,21 @@ local function pools_to_audit()
   return pools
 end
 
-local more = for_due('timers', on_timer)
+local more = for_due('task-timers', on_timer)
 more = for_due('alarms', on_alarms) or alarms_left == 0 or starts_left == 0 or more
 more = cancel_orphans() or more
 local gates = wake_for_rates(args.rateLimits)
--- A worker of format 1 may have what a delayed task needs, and wakes no one.
-local needs = last ~= last_of_ours and call('SMEMBERS', key('needs')) or {}
 return {
-  needs = needs,
   unseen = unseen,
   unreadable = unreadable,
   more = more,
-  nextIn = math.min(first_due('timers'), first_due('alarms'), now + RECONCILE_INTERVAL) - now,
+  nextIn = math.min(first_due('task-timers'), first_due('alarms'), now + RECONCILE_INTERVAL) - now,
   audit = pools_to_audit(),
   gates = gates,
   paused = cjson.decode(paused or '{}'),
   webhooksDue = first_due('webhooks-due') <= now,
   due = {
-    sweep = first_due('expiries') < now,
+    sweep = first_due('task-expiries') < now,
     files = math.min(first_due('file-timers'), first_due('file-trash')) <= now,
-    reindex = not indexes_complete(),
   },
 }

@@ -6,9 +6,9 @@ if not task then return 'lock_lost' end
 
 local hash = key('task', task.id)
 local before = call('HSTRLEN', hash, args.slot)
-local growth = #args.value - before + (before == 0 and FIELD_BYTES or 0)
+local growth = #args.payload - before + (before == 0 and FIELD_BYTES or 0)
 if not task.outcome and over_hard_quota(task.owner, growth, args.quota) then return 'over_quota' end
-call('HSET', hash, args.slot, args.value)
+call('HSET', hash, args.slot, args.payload)
 grow(task, growth)
 use_key(task, args.keyId)
 -- A task that gets somewhere is not stuck, however often it has been interrupted.

@@ -1,21 +1,24 @@
--- Corrects the totals and indexes for a batch of tasks that Redis has expired.
--- include usage
-local function sweep(entry)
-  local id, owner, bytes, keys, sessions = unpack(cjson.decode(entry))
-  call('ZREM', key('owned', owner), id)
-  for _, account in ipairs(entries_under('#' .. id, 1)) do close_account(account) end
-  if bytes > 0 then
-    add_total(key('results'), 'all', -bytes)
-    add_total(key('results'), 'owner:' .. owner, -bytes)
+-- Corrects the totals and the index for a batch of tasks that Redis has expired.
+-- include index
+local function sweep(task)
+  if task.outcome then
+    index_stage(task, task.outcome, -1)
+    index_task(task, -1)
+    add_total(key('bytes'), task.owner, -task.charged)
   end
-  for key_id in pairs(keys) do add_total(key('keys'), key_id, -1) end
-  for session in pairs(sessions or {}) do call('ZREM', key('feed', session), id) end
+  add_total(key('results'), 'all', -(task.resultBytes or 0))
+  add_total(key('results'), 'owner:' .. task.owner, -(task.resultBytes or 0))
+  for key_id in pairs(task.keys) do add_total(key('keys'), key_id, -1) end
+  for session in pairs(task.sessions or {}) do call('ZREM', key('feed', session), task.id) end
 end
 
-local entries = call('ZRANGE', key('expiries'), '-inf', now - 1, 'BYSCORE', 'LIMIT', 0, args.batch)
-for _, entry in ipairs(entries) do
-  call('ZREM', key('expiries'), entry)
-  -- A corrupt entry must not hold up the others.
-  if pcall(cjson.decode, entry) then sweep(entry) end
+local ids = call('ZRANGE', key('task-expiries'), '-inf', now - 1, 'BYSCORE', 'LIMIT', 0, args.batch)
+if #ids == 0 then return { more = false } end
+for _, json in ipairs(call('HMGET', key('tombstones'), unpack(ids))) do
+  -- A corrupt one must not hold up the others.
+  local ok, tombstone = pcall(cjson.decode, json)
+  if ok then sweep(tombstone) end
 end
-return { more = #entries == args.batch }
+call('ZREM', key('task-expiries'), unpack(ids))
+call('HDEL', key('tombstones'), unpack(ids))
+return { more = #ids == args.batch }

@@ -1,11 +1,7 @@
 -- For a batch of the webhooks that are due: reads their new events, and leases the deliveries that
 -- are due to the caller. One whose lease runs out is leased again, under the same id.
 -- include webhook
--- include format
 
--- A script of format 1 wakes no webhook, so one that names a live task looks at its record this
--- often while such scripts may run, and seldom otherwise, in case the deployment is rolled back.
-local RECHECK_MIXED, RECHECK = 1000, 300000
 -- How long a webhook waits if the caller has no room for its origin.
 local CROWDED_DELAY = 250
 local RETRY_UNREADABLE = 60000
@@ -19,7 +15,7 @@ end
 local function read_on(webhook)
   local filter = webhook.filter
   if #webhook.pending >= MAX_PENDING then
-    webhook.idle, webhook.recheckAt = false, nil
+    webhook.idle = false
     return
   end
   local cursor, truncated = seek(filter, webhook.cursor)
@@ -27,9 +23,6 @@ local function read_on(webhook)
   local found, more = read_events(filter, cursor, MAX_PENDING - #webhook.pending)
   for _, delivery in ipairs(found) do add_pending(webhook, delivery) end
   webhook.cursor, webhook.idle = cursor_text(cursor), not more
-
-  local task = filter.taskId and load(filter.taskId)
-  webhook.recheckAt = task and not task.outcome and now + (all_upgraded() and RECHECK or RECHECK_MIXED) or nil
 end
 
 local leased, sending = {}, args.sending

@@ -21,11 +21,7 @@ export function waitChanged(control: Control, wait: Wait): Error {
   return misuse(control, wait, shown, fix);
 }
 
-export function waitRefused(
-  control: Control,
-  wait: Wait,
-  refusal: Exclude<WaitRefusal, 'old_release'>,
-): Error {
+export function waitRefused(control: Control, wait: Wait, refusal: WaitRefusal): Error {
   switch (refusal) {
     case 'over_quota':
       return overRedisQuota();

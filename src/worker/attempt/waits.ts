@@ -54,7 +54,6 @@ export class Waits implements Deliveries {
   readonly #resolved: Entry[] = [];
   /** Whether the tool has awaited a wait since it was last given a result. */
   #blocked = false;
-  #oldRelease = false;
   #stale = false;
   #running = false;
   #activeAt = 0;
@@ -169,8 +168,7 @@ export class Waits implements Deliveries {
       const entry = this.#all.get(update.slot)!;
       const { wait } = entry;
       if (!this.#open.has(entry)) continue;
-      if (update.refused === 'old_release') this.#oldRelease = true;
-      else if (update.refused) this.#reject(entry, waitRefused(this.control, wait, update.refused));
+      if (update.refused) this.#reject(entry, waitRefused(this.control, wait, update.refused));
       else if ((update.fingerprint ?? wait.fingerprint) !== wait.fingerprint)
         this.#reject(entry, waitChanged(this.control, wait));
       else if (update.order === undefined) await this.#announce(entry, update);
@@ -202,13 +200,13 @@ export class Waits implements Deliveries {
   async #idle(): Promise<void> {
     const { control, steps, linger } = this;
     const open = [...this.#open];
-    const idle = !steps.busy && (this.#oldRelease || open.some(({ awaited }) => awaited));
+    const idle = !steps.busy && open.some(({ awaited }) => awaited);
     let timer: NodeJS.Timeout | undefined;
     if (idle && linger) {
       const waits = open.map(({ wait }) => wait);
       const stay = Math.min(linger(waits), this.#blocked ? this.#stayForChild(waits) : Infinity);
       const left = this.#activeAt + stay - performance.now();
-      if (this.#oldRelease || left <= 0) return control.stop('parked');
+      if (left <= 0) return control.stop('parked');
       timer = setTimeout(() => this.#wake?.(), left).unref();
     }
     control.onWaiting?.(idle);

@@ -311,7 +311,7 @@ test("a webhook's URL and secret are sealed, under the newest key after a refres
   const delivery = { ...receiver.delivery, url: `${receiver.url}/hidden?token=hidden` };
   const client = new Wire2026(own.url);
   const { id } = await receiver.subscribe(client, ENDED, { delivery });
-  const keys = () => own.redis.client.hgetall(own.key('keys'));
+  const keys = () => own.keysInUse();
   const old = (await stored(id, own)).keyId;
   expect(await keys()).toEqual({ [old]: '1' });
 

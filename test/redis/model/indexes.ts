@@ -1,57 +1,38 @@
 import { deepStrictEqual, ok } from 'node:assert';
-import { entriesOf, indexEntriesOf } from '../../support/index-entries.js';
+import { indexEntriesOf } from '../../support/index-entries.js';
 import type { Keyspace } from '../../support/keyspace.js';
 import { PREFIX } from './scripts.js';
 
 /** The records in a keyspace, by id, with the fields that only scripts know. */
-export function recordsOf(keyspace: Keyspace): Map<string, any> {
-  const hashes = Object.entries(keyspace).filter(([key]) => key.startsWith(`${PREFIX}task:`));
+export function recordsOf(keyspace: Keyspace, prefix = PREFIX): Map<string, any> {
+  const hashes = Object.entries(keyspace).filter(([key]) => key.startsWith(`${prefix}task:`));
   return new Map(
     hashes.map(([, { value }]: any) => JSON.parse(value.record)).map((task) => [task.id, task]),
   );
 }
 
 /** Works out every tally and index anew from the records, and compares them with those stored. */
-export function checkIndexes(keyspace: Keyspace) {
+export function checkIndexes(keyspace: Keyspace, prefix = PREFIX) {
   const indexes: Record<string, Record<string, number>> = {};
   const enter = (key: string, field: string, amount = 1) => {
     const index = (indexes[key] ??= {});
     index[field] = (index[field] ?? 0) + amount;
   };
-  const stored = (key: string): any => keyspace[PREFIX + key]?.value ?? {};
-  const records = recordsOf(keyspace);
+  const stored = (key: string): any => keyspace[prefix + key]?.value ?? {};
+  const records = recordsOf(keyspace, prefix);
 
   // What has expired is still counted until the sweep has read its entry.
-  const expiries = Object.keys(stored('expiries')).map((entry) => JSON.parse(entry));
-  const unswept = expiries
-    .filter(([id]) => !records.has(id))
-    .map(([id, owner, resultBytes, keys, sessions]) => ({
-      id,
-      owner,
-      resultBytes,
-      keys,
-      sessions,
-    }));
+  const tombstones = Object.values<string>(stored('tombstones')).map((json) => JSON.parse(json));
+  for (const { id } of tombstones) enter('task-expiries', id);
+  for (const { id, charged } of tombstones)
+    deepStrictEqual(charged, records.get(id)?.charged ?? charged);
+  const unswept = tombstones.filter(({ id }) => !records.has(id));
   for (const task of [...records.values(), ...unswept]) {
     for (const keyId of Object.keys(task.keys)) enter('keys', keyId);
     for (const session of Object.keys(task.sessions ?? {})) enter(`feed:${session}`, task.id);
     if (task.resultBytes)
       for (const field of ['all', `owner:${task.owner}`]) enter('results', field, task.resultBytes);
-  }
-
-  const accounts = Object.keys(stored('index')).filter((entry) => entry.startsWith('#'));
-  for (const account of accounts) {
-    const [, id, stage, tool, position, bytes, parent, ...words] = account.split(/^#| /);
-    if (!unswept.some((task) => task.id === id)) continue;
-    const owner = words.join(' ');
-    const listed = { id, owner, tool, parent: parent === '-' ? undefined : parent };
-    for (const entry of entriesOf(listed, stage!, position!, bytes!)) enter('index', entry);
-    enter('bytes', owner, Number(bytes));
-    if (!listed.parent) enter(`owned:${owner}`, id!);
-  }
-  for (const task of records.values()) {
     for (const entry of indexEntriesOf(task)) enter('index', entry);
-    if (!task.parent) enter(`owned:${task.owner}`, task.id);
     if (task.charged) enter('bytes', task.owner, task.charged);
   }
 
@@ -70,14 +51,14 @@ export function checkIndexes(keyspace: Keyspace) {
       const gate = `${pool} ${task.tool}`;
       ok(gate in stored('rates') && lane in stored(`lanes:${gate}`), 'the reconciler will find it');
     }
-    if (state !== 'done') enter('timers', id);
+    if (state !== 'done') enter('task-timers', id);
     if (task.delay?.need) {
       enter(`needs:${task.delay.need}`, id);
       (indexes.needs ??= {})[task.delay.need] = 1;
     }
-    for (const cap of Object.keys(task.places ?? {})) enter('running', cap);
+    for (const cap of Object.keys(task.caps ?? {})) enter('running', cap);
 
-    const { value: fields, expiresAt } = keyspace[`${PREFIX}task:${id}`]!;
+    const { value: fields, expiresAt } = keyspace[`${prefix}task:${id}`]!;
     const open = Object.entries<string>(fields)
       .filter(([field]) => field.startsWith('wait:'))
       .map(([field, json]) => ({ slot: field.slice('wait:'.length), ...JSON.parse(json) }))
@@ -94,7 +75,7 @@ export function checkIndexes(keyspace: Keyspace) {
         locked: 'lock' in task,
         delayed: 'delay' in task,
         expires: expiresAt !== undefined,
-        listed: expiries.some(([listed]) => listed === id),
+        listed: id in stored('tombstones'),
         erased: Object.keys(fields).every((field) => field === 'record' || field === 'result'),
       },
       {
@@ -120,7 +101,7 @@ export function checkIndexes(keyspace: Keyspace) {
     );
     for (const hash of done ? ['questions', 'items'] : [])
       if (hash !== 'items' || task.kept !== 'steps')
-        ok(!keyspace[`${PREFIX}${hash}:${id}`], `its ${hash} are erased`);
+        ok(!keyspace[`${prefix}${hash}:${id}`], `its ${hash} are erased`);
     if (done) ok(expiresAt! >= task.endedAt + task.retention, 'a task is kept for its retention');
     if (state === 'parked')
       ok((task.questions || open.length > 0) && !outcome, 'a parked task waits');
@@ -128,9 +109,9 @@ export function checkIndexes(keyspace: Keyspace) {
 
   const kept: typeof indexes = {};
   for (const [key, { type, value }] of Object.entries(keyspace)) {
-    const name = key.slice(PREFIX.length);
+    const name = key.slice(prefix.length);
     if (
-      /^(task:|questions:|items:|latest:|idempotency:|audit:|events:|starts:|lanes:|woken:|(rates|counters|ended-parents|expiries|pools|sequence|upkeep)$)/.test(
+      /^(task:|questions:|items:|latest:|idempotency:|audit:|events:|starts:|lanes:|woken:|(rates|counters|ended-parents|tombstones|pools|sequence|upkeep)$)/.test(
         name,
       )
     )

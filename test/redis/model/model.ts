@@ -141,8 +141,11 @@ export class Model {
       },
     );
     if (!this.#isDue(job)) return this.#unchanged();
-    if (!task.outcome && this.scripts.now >= task.deadline) this.#stop(task, 'timed_out');
-    if (!task.outcome && this.#isOrphan(task)) this.#stop(task, 'cancelled');
+    // The reconciler ends these.
+    if (!task.outcome && (this.scripts.now >= task.deadline || this.#isOrphan(task))) {
+      equal(this.scripts.passIn, 0);
+      return this.#unchanged();
+    }
     const limited = this.#isCapped(task) || this.#room(task.tool) <= 0;
     const granted = task.state === 'waiting' && hasTool && (Boolean(task.outcome) || !limited);
     // Room under a rate limit may be meant for another task. `reconcile` checks that it is used.
@@ -309,17 +312,17 @@ export class Model {
 
   async wakeNeeding() {
     for (const need of (this.#keyspace[`${PREFIX}needs`]?.value ?? []) as string[])
-      await this.scripts.upkeep.wakeNeeding(need);
+      await this.scripts.maintenance.wakeNeeding(need);
   }
 
   async reconcile() {
-    const { upkeep, now } = this.scripts;
-    const { unseen, unreadable } = await upkeep.reconcile(Number.MAX_SAFE_INTEGER);
+    const { maintenance, now } = this.scripts;
+    const { unseen, unreadable } = await maintenance.reconcile(Number.MAX_SAFE_INTEGER);
     deepStrictEqual(unreadable, []);
-    await upkeep.confirm(unseen);
-    await upkeep.sweep();
+    await maintenance.confirm(unseen);
+    await maintenance.sweep();
     // Which of a parent and its child goes first is not laid down, so the model follows the scripts.
-    const timers = Object.entries(this.#keyspace[`${PREFIX}timers`]?.value ?? {})
+    const timers = Object.entries(this.#keyspace[`${PREFIX}task-timers`]?.value ?? {})
       .toSorted(([, a], [, b]) => Number(a) - Number(b))
       .map(([id]) => id);
     for (const task of this.tasks.toSorted((a, b) => timers.indexOf(a.id) - timers.indexOf(b.id))) {

@@ -38,9 +38,9 @@ test("a new task's job waits until the creation is confirmed, and follows even i
 });
 
 test.each([
-  { stored: 'little', length: 100, steps: 3, withClaim: 4 },
-  { stored: 'many bytes', length: 20_000, steps: 3, withClaim: 0 },
-  { stored: 'many steps', length: 100, steps: 40, withClaim: 0 },
+  { stored: 'little', length: 100, steps: 3, withClaim: 5 },
+  { stored: 'many bytes', length: 20_000, steps: 3, withClaim: 1 },
+  { stored: 'many steps', length: 100, steps: 200, withClaim: 1 },
 ])('a claim brings $withClaim fields of a task that has stored $stored', async (given) => {
   const scripts = await start();
   const args = { text: 'x'.repeat(given.length) };

@@ -28,7 +28,7 @@ export function loadScripts(redis: Redis) {
 export class Scripts {
   readonly tasks: TaskRecords;
   readonly attempts: Attempts;
-  readonly upkeep: Maintenance;
+  readonly maintenance: Maintenance;
   /** Every job that a script has asked for, however stale. */
   readonly jobs: Job[] = [];
   /** The id of a task each time that it is said to have ended. */
@@ -53,7 +53,7 @@ export class Scripts {
     });
     this.tasks = new TaskRecords(namespace, keyring);
     this.attempts = new Attempts(namespace, keyring);
-    this.upkeep = new Maintenance(namespace);
+    this.maintenance = new Maintenance(namespace);
   }
 
   static async on(redis: Redis) {

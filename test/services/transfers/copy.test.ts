@@ -131,7 +131,7 @@ test.each(['folder', 's3'])(
     await replaceWorker();
     const taskId = await client.create('copy_files', { manifest: origin.sums, to });
     await until(async () => {
-      const live = await longhaul.redis.client.zrange(longhaul.key('timers'), 0, -1);
+      const live = await longhaul.redis.client.zrange(longhaul.key('task-timers'), 0, -1);
       const memos = await Promise.all(live.map((id) => longhaul.memos(id)));
       return JSON.stringify(memos).includes(`"bytes":${40 * MiB}`);
     }, 'a checkpoint of all that has come');

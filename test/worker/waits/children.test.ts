@@ -297,7 +297,7 @@ describe('no descendant outlives its parent', () => {
     const record = await longhaul.reaches(taskId, 'parked');
     const late = JSON.stringify({ ...record, deadline: record.createdAt });
     await longhaul.redis.client.hset(longhaul.key(`task:${taskId}`), 'record', late);
-    await longhaul.redis.client.zadd(longhaul.key('timers'), 0, taskId);
+    await longhaul.redis.client.zadd(longhaul.key('task-timers'), 0, taskId);
   }
 
   const tree = calling('resumable', {

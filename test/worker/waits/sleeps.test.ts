@@ -26,7 +26,7 @@ test('a sleeping task is parked, says until when, and has no job and no timer be
   });
   const due = (index: string) =>
     longhaul.redis.client.zscore(longhaul.key(index), taskId).then(Number);
-  expect([await due('alarms'), await due('timers')]).toEqual([Date.parse(date), deadline]);
+  expect([await due('alarms'), await due('task-timers')]).toEqual([Date.parse(date), deadline]);
   await client.cancel(taskId);
   expect(await due('alarms')).toBe(0);
 });

@@ -24,7 +24,7 @@ export function showFilter() {
 
 export function showList(found) {
   const filter = currentFilter();
-  const { tasks, total, next, tools, counts, complete } = found;
+  const { tasks, total, next, tools, counts } = found;
   const { id, parent, tool, before, status = 'live' } = filter;
 
   const options = ['', ...new Set([...tools, tool].filter(Boolean))];
@@ -46,7 +46,6 @@ export function showList(found) {
   show(part('summary'), [
     element('strong', {}, counted(matching, 'task')),
     parent && quiet('children of ', taskLink(parent)),
-    !complete && quiet('A process of an older release has run, so this may be a minute behind.'),
     location.search.length > 1 &&
       element('a', { href: `?${location.hash}`, 'data-key': 'clear' }, 'Clear the filter'),
     has([...LIVE, ...LIVE_CHILDREN]) && actionButton('cancelAll', 'Cancel all…', location.search),

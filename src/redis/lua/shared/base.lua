@@ -14,6 +14,14 @@ local function key(name, suffix)
   return suffix and (KEYS[1] .. name .. ':' .. suffix) or (KEYS[1] .. name)
 end
 
+-- The reconciler's own state, and the pools that are paused.
+local RECONCILER = key('upkeep')
+
+-- Redis would format a number as a float, which is slow, and gives a large one an exponent.
+local function integer(number)
+  return string.format('%d', number)
+end
+
 local function score_at(sorted_set, rank)
   return tonumber(call('ZRANGE', sorted_set, rank, rank, 'WITHSCORES')[2])
 end
@@ -27,23 +35,25 @@ end
 
 -- Totals are hash fields that vanish at zero, so that idle owners leave nothing behind. Each is
 -- read at most once and written once, at the end, however many calls of a batch change it.
-local totals = {}
-
-local function total_entry(hash, field)
-  local name = hash .. ' ' .. field
-  totals[name] = totals[name] or { hash = hash, field = field, change = 0 }
-  return totals[name]
-end
+local stored_totals, total_changes = {}, {}
 
 local function add_total(hash, field, by)
-  local entry = total_entry(hash, field)
-  entry.change = entry.change + by
+  local changes = total_changes[hash] or {}
+  total_changes[hash], changes[field] = changes, (changes[field] or 0) + by
 end
 
 local function get_total(hash, field)
-  local entry = total_entry(hash, field)
-  entry.stored = entry.stored or tonumber(call('HGET', hash, field)) or 0
-  return entry.stored + entry.change
+  local stored, changes = stored_totals[hash] or {}, total_changes[hash]
+  stored_totals[hash], stored[field] = stored, stored[field] or tonumber(call('HGET', hash, field)) or 0
+  return stored[field] + (changes and changes[field] or 0)
+end
+
+local function write_totals()
+  for hash, changes in pairs(total_changes) do
+    for field, change in pairs(changes) do
+      if change ~= 0 and call('HINCRBY', hash, field, integer(change)) <= 0 then call('HDEL', hash, field) end
+    end
+  end
 end
 
 -- Counters live beside the write that they count, so that no crash can lose or repeat one.
@@ -56,28 +66,28 @@ local function owner_group(owner)
   return string.match(owner, '^anonymous:') or owner
 end
 
--- What other parts have gathered, to write after the last call of a batch.
-local last_writes = {}
+-- What has been gathered, to write after the last call of a batch.
+local last_writes = { write_totals }
+
+local function run_call(body, json, payload)
+  args = cjson.decode(json)
+  args.payload = payload
+  return body()
+end
 
 -- Runs a script's body once for each call in ARGV. One that fails does not spoil the others.
+--
+-- What is large, or JSON already, passes beside the JSON, since cjson would copy it byte by byte: a
+-- call has a `payload`, and after its reply a body may return fields, as HGETALL lists them.
 local function run_batch(body)
   local replies = {}
-  for index, json in ipairs(ARGV) do
+  for at = 1, #ARGV, 2 do
     effects = nil
-    local ok, reply = pcall(function()
-      args = cjson.decode(json)
-      return body()
-    end)
+    local ok, reply, fields = pcall(run_call, body, ARGV[at], ARGV[at + 1])
     local failure = not ok and (type(reply) == 'table' and reply.err or reply) or nil
     if not ok then reply = nil end
-    replies[index] = cjson.encode({ reply = reply, effects = effects, failure = failure })
+    replies[at], replies[at + 1] = cjson.encode({ reply = reply, effects = effects, failure = failure }), fields or false
   end
   for _, write in ipairs(last_writes) do write() end
-  for _, entry in pairs(totals) do
-    -- Formatted here, since Lua would write a large number with an exponent.
-    if entry.change ~= 0 and call('HINCRBY', entry.hash, entry.field, string.format('%d', entry.change)) <= 0 then
-      call('HDEL', entry.hash, entry.field)
-    end
-  end
   return replies
 end

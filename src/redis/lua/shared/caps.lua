@@ -73,8 +73,8 @@ local function acquire_caps(task, limits)
   local woken_by = task.wokenBy
   task.wokenBy = nil
   for cap, limit in pairs(limits) do
-    task.places = task.places or {}
-    task.places[cap] = true
+    task.caps = task.caps or {}
+    task.caps[cap] = true
     add_total(key('running'), cap, 1)
     if cap == woken_by and get_total(key('running'), cap) >= limit then woken_by = nil end
   end
@@ -83,9 +83,9 @@ local function acquire_caps(task, limits)
 end
 
 local function release_caps(task)
-  for cap in pairs(task.places or {}) do
+  for cap in pairs(task.caps or {}) do
     add_total(key('running'), cap, -1)
     wake_next_held(cap)
   end
-  task.places = nil
+  task.caps = nil
 end

@@ -106,7 +106,6 @@ local function start_child(parent, slot, wait)
   local index, id, from = string.match(item, '^(%d+) (%x+) ()')
   local input, caller = string.sub(item, from), wait.caller
   local child = {
-    format = FORMAT,
     id = id,
     owner = parent.owner,
     path = 'child',
@@ -199,14 +198,4 @@ local function report_to_parent(child, result)
     advance(parent, slot, wait)
   end
   save(parent, true)
-end
-
--- The reconciler cancels an ended task's descendants in batches. None may start meanwhile.
-local function has_ended_ancestor(task)
-  if call('EXISTS', key('ended-parents')) == 0 then return false end
-  while task.parent do
-    task = load(task.parent)
-    if not task or task.outcome then return true end
-  end
-  return false
 end

@@ -2,8 +2,7 @@
 --
 -- A cursor is `<ms>-<seq>-<seen>`. The first two are the id of the stream from which to read on.
 -- A subscription that names a task also gets the event that the task's record shows, which may be
--- older than the subscription, or come from a script of format 1 and so not be in the log. `seen`
--- is the ordinal of the last event of that task that it has had.
+-- older than the subscription. `seen` is the ordinal of the last event of that task that it has had.
 -- include events
 -- include record
 

@@ -1,17 +1,16 @@
 -- The index that lists and filters are served from: one sorted set, ordered by its members' text.
 --
---   <scope> <stage> <tool> <position> <id>               a task's entry in a list
---   #<id> <stage> <tool> <position> <bytes> <parent> <owner>   its account: see usage.lua
+--   <scope> <stage> <tool> <position> <id>   a task in the list of all owners, its owner or its parent
+--   @<scope> - - <position> <id>             a task in its owner's list by time of creation
+--   =<id>                                    a task, to be found by the start of its id
 --
--- A task is listed in the scope of all owners and in its owner's, and a child only in its parent's.
 -- Within a scope, the tasks of one stage and tool are a range, in order of time.
 -- include base
 local INDEX = key('index')
-local ALL_OWNERS = '*'
 
 -- The length keeps one owner's scope from being the start of another's.
 local function scope_of(owner, parent)
-  return parent or owner and (#owner .. ':' .. owner) or ALL_OWNERS
+  return parent or owner and (#owner .. ':' .. owner) or '*'
 end
 
 -- `stageOf` in src/task/filter.ts does the same.
@@ -27,9 +26,9 @@ end
 -- Changes are gathered, so that a whole batch costs two commands at most.
 local index_changes = {}
 
--- `by` is 1 to add the entries, and -1 to remove them.
-local function change_index(entries, by)
-  for _, entry in ipairs(entries) do index_changes[entry] = (index_changes[entry] or 0) + by end
+-- `by` is 1 to add the entry, and -1 to remove it.
+local function change_index(entry, by)
+  index_changes[entry] = (index_changes[entry] or 0) + by
 end
 
 local function write_index()
@@ -43,6 +42,27 @@ local function write_index()
   if #added > 0 then call('ZADD', INDEX, unpack(added)) end
 end
 last_writes[#last_writes + 1] = write_index
+
+-- The entries that move with a task's stage. A child that has succeeded is not kept, and has none.
+local function index_stage(task, stage, by)
+  if task.parent and stage == 'succeeded' then return end
+  local ended = STATUS_OF[stage]
+  local position = position_at(ended and task.endedAt or task.createdAt, task.sequence)
+  local rest = ' ' .. stage .. ' ' .. task.tool .. ' ' .. position .. ' ' .. task.id
+  change_index(scope_of(task.owner, task.parent) .. rest, by)
+  if not task.parent then
+    change_index('*' .. rest, by)
+  elseif ended then
+    change_index('=' .. task.id, by)
+  end
+end
+
+-- The entries that a client's task has from its creation until it expires.
+local function index_task(task, by)
+  if task.parent then return end
+  change_index('=' .. task.id, by)
+  change_index('@' .. scope_of(task.owner) .. ' - - ' .. position_at(task.createdAt, task.sequence) .. ' ' .. task.id, by)
+end
 
 -- The first entries that begin with `prefix`; with `after`, the first whose rest sorts after that.
 -- It does not see the changes that have been gathered.

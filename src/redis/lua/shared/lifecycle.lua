@@ -47,11 +47,7 @@ local function settle(task)
   -- Its parent has its result, and its files last as long as the root's.
   if task.parent and task.outcome == 'succeeded' then task.retention = 0 end
 
-  -- Redis drops the record on time even if no process is running. This entry outlives it, with
-  -- what the sweep needs to correct the totals.
   local expiry = expiry_of(task)
-  local entry = { task.id, task.owner, task.resultBytes or 0, task.keys, task.sessions }
-  call('ZADD', key('expiries'), expiry, cjson.encode(entry))
   if task.logBytes then call('PEXPIREAT', key('log', task.id), expiry) end
   if task.retryOf and task.original then call('PEXPIREAT', key('latest', task.original), expiry) end
   if task.idempotency then call('PEXPIREAT', key('idempotency', task.idempotency.key), expiry) end

@@ -1,9 +1,7 @@
 -- The moves of a task that is not ending, each with the bookkeeping that must go with it.
 -- include caps
 
--- A task that a worker has put back for a need is left alone for this long.
-local NEED_RETRY = 1000
--- It is queued again after this long in any case, since the deployment may be rolled back meanwhile.
+-- A task that has been put back for a need is queued again after this long in any case.
 local NEED_TIMEOUT = 3600000
 
 -- Takes a task off the list of those that wait for `need`.
@@ -51,14 +49,11 @@ local function defer(task, ms, cause, message)
 end
 
 -- Delays a task until a worker that can meet its `need` wakes it: see wake-needing.lua.
-local function defer_for(task, need, cause, message)
-  defer(task, NEED_TIMEOUT, cause, message)
+local function defer_for(task, need, cause)
+  defer(task, NEED_TIMEOUT, cause)
   task.delay.need = need
   call('ZADD', key('needs', need), now, task.id)
   call('SADD', key('needs'), need)
-  -- Scripts of format 1 leave their entries behind.
-  call('PEXPIREAT', key('needs', need), now + 2 * NEED_TIMEOUT)
-  call('PEXPIREAT', key('needs'), now + 2 * NEED_TIMEOUT)
 end
 
 -- Children have a count of their own, so that a large map leaves its owner's quota free.
@@ -68,7 +63,9 @@ local function count_live(task, by)
 end
 
 -- Writes a new task, which the caller has admitted, and queues it or delays it until its start.
+-- Returns the record's JSON.
 local function create_task(task, input, key_id)
+  task.format = FORMAT
   task.state, task.keys = task.startAt and 'delayed' or 'queued', task.keys or {}
   task.createdAt, task.updatedAt = now, now
   task.generation, task.version, task.revision = 0, 1, 1
@@ -79,7 +76,6 @@ local function create_task(task, input, key_id)
   use_key(task, key_id)
   count_live(task, 1)
   count('created', task.tool, task.path)
-  -- A process of format 1 can describe no other cause.
   if task.startAt then set_delay(task, task.startAt, 'postponed') else enqueue(task) end
-  save(task)
+  return save(task)
 end

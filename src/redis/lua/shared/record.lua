@@ -1,18 +1,17 @@
 -- Loading, moving and saving a task record. FORMAT, TRANSITIONS and the other constants in
 -- capitals come from src/task.
+-- include index
 -- include usage
 
 -- The reconciler looks for a queued task's job after this long, in case its maker died first.
 local JOB_CHECK_DELAY = 2000
 
--- Returns the record, or nothing and why: 'missing', or 'unreadable' if corrupt or too new.
+-- Returns the record, or nothing and why: 'missing', or 'unreadable' if corrupt or of another format.
 local function load(id)
   local json = redis.pcall('HGET', key('task', id), 'record')
   if not json then return nil, 'missing' end
   local ok, task = pcall(cjson.decode, json)
-  if ok and type(task) == 'table' and type(task.format) == 'number' and task.format <= FORMAT then
-    return task
-  end
+  if ok and type(task) == 'table' and task.format == FORMAT then return task end
   return nil, 'unreadable'
 end
 
@@ -70,7 +69,7 @@ local function erase_fields(task)
     call('UNLINK', hash)
     if result then call('HSET', hash, 'result', result) end
   end
-  if task.format > 1 then call('UNLINK', key('questions', task.id), key('items', task.id)) end
+  if task.asked or task.opened or task.retryOf then call('UNLINK', key('questions', task.id), key('items', task.id)) end
   task.size = task.resultBytes and sealed_size(task.resultBytes)
 end
 
@@ -94,7 +93,7 @@ local function set_timer(task)
   elseif task.state == 'queued' and not task.enqueued then
     due = math.min(due, now + JOB_CHECK_DELAY)
   end
-  call('ZADD', key('timers'), due, task.id)
+  call('ZADD', key('task-timers'), integer(due), task.id)
   reconcile_at(due)
 end
 
@@ -102,7 +101,26 @@ local function expiry_of(task)
   return math.max(task.endedAt + task.retention, now + 1)
 end
 
+-- Redis drops a record on time even if no process is running. This outlives it, for sweep.lua.
+local function leave_tombstone(task, expiry)
+  local tombstone = {}
+  for _, name in ipairs({ 'id', 'owner', 'parent', 'tool', 'outcome', 'createdAt', 'endedAt', 'sequence', 'charged', 'resultBytes', 'keys', 'sessions' }) do
+    tombstone[name] = task[name]
+  end
+  call('HSET', key('tombstones'), task.id, cjson.encode(tombstone))
+  call('ZADD', key('task-expiries'), expiry, task.id)
+end
+
+local function update_index(task)
+  local stage = stage_of(task)
+  if stage == task.listedAs then return end
+  if task.listedAs then index_stage(task, task.listedAs, -1) else index_task(task, 1) end
+  index_stage(task, stage, 1)
+  task.listedAs = stage
+end
+
 -- A client's write that makes no move must `keep_timer`, or it would renew a dead worker's lock.
+-- Returns the record's JSON.
 local function save(task, keep_timer)
   local change = changes[task]
   changes[task] = nil
@@ -113,25 +131,29 @@ local function save(task, keep_timer)
     task.updatedAt = math.max(now, task.updatedAt)
   end
 
-  account(task)
-  local json = cjson.encode(task)
-  call('HSET', key('task', task.id), 'record', json)
+  update_index(task)
+  charge(task)
+  local hash, json = key('task', task.id), cjson.encode(task)
+  call('HSET', hash, 'record', json)
   if task.state == 'done' then
-    call('ZREM', key('timers'), task.id)
+    local expiry = integer(expiry_of(task))
+    leave_tombstone(task, expiry)
+    call('ZREM', key('task-timers'), task.id)
     -- After the write: a time that has just passed deletes the key, and a write would revive it.
-    call('PEXPIREAT', key('task', task.id), expiry_of(task))
+    call('PEXPIREAT', hash, expiry)
   elseif not keep_timer then
     set_timer(task)
   end
-  if not change then return end
+  if not change then return json end
 
   -- A resumed stream reads its session's feed from where it stopped. Open questions sort last
   -- for ever, so that each new stream finds them.
-  local position = (task.questions and not task.outcome) and '+inf' or task.updatedAt
+  local position = (task.questions and not task.outcome) and '+inf' or integer(task.updatedAt)
   for session in pairs(task.sessions or {}) do
     call('ZADD', key('feed', session), position, task.id)
   end
   call('PUBLISH', key('owner', owner_group(task.owner)), json)
+  return json
 end
 
 local function notify_worker(task, message)

@@ -2,7 +2,6 @@
 --
 --   latest:<id>   the last retry to have taken over the steps of this task, and so its files
 -- include record
--- include format
 
 -- Returns the task that `retry` is to follow, or nothing and the reply of create.lua.
 local function load_retried(retry)
@@ -10,7 +9,6 @@ local function load_retried(retry)
   local first = old and old.retriedAs and load(old.retriedAs)
   if first then return nil, { task = first, repeated = true } end
   if not (old and old.kept) then return nil, { refused = 'expired' } end
-  if retry.original and not all_upgraded() then return nil, { refused = 'old_release' } end
   return old
 end
 
@@ -26,7 +24,7 @@ local function take_steps(old, retry)
   if result then call('HSET', from, 'result', result) end
   if call('PERSIST', key('items', old.id)) == 1 then call('RENAME', key('items', old.id), key('items', retry.id)) end
 
-  retry.format, retry.keys = FORMAT, {}
+  retry.keys = {}
   retry.oldWaits = (old.opened or old.asked or old.oldWaits) and true
   for id in pairs(old.keys) do use_key(retry, id) end
   call('SET', key('latest', retry.original), retry.id)

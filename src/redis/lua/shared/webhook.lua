@@ -38,7 +38,7 @@ end
 
 -- Returns when it is next due, which is not before `not_before`.
 local function save_webhook(webhook, not_before)
-  local due = math.min(webhook.expiresAt, webhook.recheckAt or math.huge)
+  local due = webhook.expiresAt
   if not webhook.idle and #webhook.pending < MAX_PENDING then due = now end
   for _, delivery in ipairs(webhook.pending) do due = math.min(due, delivery.due) end
   due = math.max(due, not_before or 0)

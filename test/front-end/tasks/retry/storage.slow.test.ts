@@ -25,13 +25,14 @@ test('what is kept is charged once, holds its key, and goes with no process runn
   await longhaul.reaches(next, 'done');
   expect(await charged()).toBeGreaterThan(480_000);
   expect(await charged()).toBeLessThan(560_000);
-  expect(await redis.hlen(longhaul.key('keys'))).toBe(1);
+  expect(Object.keys(await longhaul.keysInUse())).toHaveLength(1);
 
   await Promise.all([longhaul.frontEnds[0]!.stop(), longhaul.workers[0]!.stop()]);
   await until(async () => (await redis.keys('*:task:*')).length === 0);
   expect((await redis.keys('*')).filter((key) => /:(items|log|latest):/.test(key))).toEqual([]);
   await longhaul.addWorker();
-  await until(async () => (await redis.exists(longhaul.key('bytes'), longhaul.key('keys'))) === 0);
+  await until(async () => (await redis.exists(longhaul.key('bytes'))) === 0);
+  expect(await longhaul.keysInUse()).toEqual({});
 });
 
 test('a map of 1,000 with 3 failures runs 3 children, and 500 stale steps are dropped', async () => {

@@ -1,0 +1,120 @@
+-- Brings a page of what formats 1 and 2 stored up to the present format. No other script knows them.
+--
+-- Those formats had each task in `timers` or `expiries`, and a page empties a part of these. So
+-- the migration needs no cursor: any process can go on with it, after a kill or a failover.
+-- include moves
+
+local SAMPLE = 20
+
+local others = {}
+for _, json in ipairs(call('HVALS', key('roster'))) do
+  local process = cjson.decode(json)
+  process.format = process.format or 1
+  if process.format ~= FORMAT and process.expiresAt > now then others[#others + 1] = process end
+end
+if #others > 0 then return { others = others } end
+
+-- Every release refuses to start if `keys` names a key that it lacks, and shows the name.
+for _, name in ipairs(call('HKEYS', key('keys'))) do
+  local format = tonumber(string.match(name, '^of format (%d+)'))
+  if format and format > FORMAT then return { newer = format } end
+end
+call('HSETNX', key('keys'), 'of format ' .. FORMAT .. ': upgrade this Longhaul', 1)
+
+-- In format 2, this entry of the index said what else a task had added to it, and to `bytes`.
+local function unlist(entry)
+  local id, place, bytes, parent, owner = string.match(entry, '^#(%S+)( %S+ %S+ %S+ )(%S+) (%S+) (.*)')
+  change_index(entry, -1)
+  for _, scope in ipairs(parent == '-' and { '*', scope_of(owner) } or { parent }) do
+    change_index(scope .. place .. id, -1)
+  end
+  add_total(key('bytes'), owner, -tonumber(bytes))
+end
+
+-- Format 1 did not count bytes. This is exact for a task with few fields, and else an estimate.
+local function measure(task, hash)
+  if task.state == 'done' then return task.resultBytes and sealed_size(task.resultBytes) end
+  local sampled, bytes = 0, 0
+  for _, field in ipairs(call('HRANDFIELD', hash, SAMPLE)) do
+    if field ~= 'record' and field ~= 'input' then
+      sampled, bytes = sampled + 1, bytes + FIELD_BYTES + call('HSTRLEN', hash, field)
+    end
+  end
+  bytes = sampled > 0 and math.floor(bytes * (call('HLEN', hash) - 2) / sampled) or 0
+  for _, question in pairs(task.questions or {}) do bytes = bytes + #(question.sealed or '') end
+  return call('HSTRLEN', hash, 'input') + bytes
+end
+
+-- Format 1 stored an answer without noting it as resolved.
+local function order_answers(task, hash)
+  local ordered = {}
+  for order = 1, task.resolved or 0 do ordered[call('HGET', hash, 'resolved:' .. order)] = true end
+  for _, field in ipairs(call('HKEYS', hash)) do
+    if string.match(field, '^%x+$') and not ordered[field] then
+      task.resolved = (task.resolved or 0) + 1
+      call('HSET', hash, 'resolved:' .. task.resolved, field)
+    end
+  end
+end
+
+local function upgrade(task)
+  local hash, questions = key('task', task.id), key('questions', task.id)
+  if task.format == 1 then
+    if task.asked and not task.outcome then order_answers(task, hash) end
+    task.size = measure(task, hash)
+  end
+  for digest, question in pairs(not task.outcome and task.questions or {}) do
+    if question.sealed then call('HSET', questions, digest, question.sealed) end
+    question.bytes, question.sealed = call('HSTRLEN', questions, digest), nil
+  end
+  if task.progress then task.progress.movedAt = task.progress.movedAt or task.updatedAt end
+  task.format, task.caps, task.places = FORMAT, task.places, nil
+
+  local need = task.delay and task.delay.need
+  if need == 'format' then
+    requeue(task, true)
+    set_timer(task)
+  elseif need then
+    call('PERSIST', key('needs', need))
+    call('PERSIST', key('needs'))
+  end
+
+  task.sequence = task.sequence or tonumber(call('ZSCORE', key('owned', task.owner), task.id)) or 0
+  call('ZREM', key('owned', task.owner), task.id)
+  -- Only a child that was live, or had succeeded, had no entry for `unlist`.
+  if not task.parent or STATUS_OF[task.listedAs] and task.listedAs ~= 'succeeded' then
+    task.listedAs, task.charged = nil, nil
+  end
+  save(task, true)
+end
+
+-- Returns whether there was a record to upgrade.
+local function upgrade_stored(id)
+  local ok, task = pcall(cjson.decode, redis.pcall('HGET', key('task', id), 'record'))
+  return ok and type(task) == 'table' and (task.format == 1 or task.format == 2) and pcall(upgrade, task)
+end
+
+local function take_timer(id, due)
+  call('ZADD', key('task-timers'), due, id)
+  upgrade_stored(id)
+end
+
+local function take_expiry(entry, due)
+  local ok, fields = pcall(cjson.decode, entry)
+  if not ok or upgrade_stored(fields[1]) then return end
+  local id, owner, result_bytes, keys, sessions = unpack(fields)
+  call('ZREM', key('owned', owner), id)
+  leave_tombstone({ id = id, owner = owner, resultBytes = result_bytes, keys = keys, sessions = sessions }, due)
+end
+
+local entries = entries_under('#', args.batch)
+for _, entry in ipairs(entries) do unlist(entry) end
+if #entries > 0 then return { more = true } end
+
+for name, take in pairs({ timers = take_timer, expiries = take_expiry }) do
+  local page = call('ZPOPMIN', key(name), args.batch)
+  for at = 1, #page, 2 do take(page[at], page[at + 1]) end
+  if #page > 0 then return { more = true } end
+end
+call('HDEL', RECONCILER, 'lastPass2', 'format1SeenAt', 'reindexStart', 'reindexPhase', 'reindexCursor', 'reindexedAt')
+return { more = false }
