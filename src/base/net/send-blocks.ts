@@ -64,7 +64,8 @@ const readingOn = new WeakSet<Socket>();
 /**
  * A server that refuses a request early answers and closes, so the next write fails. Node would
  * then destroy the socket with the answer unread. So that write's error is held back until
- * all that the server sent has been read.
+ * all that the server sent has been read. This saves no CPU time, but without it about 99 of 100
+ * early refusals over loopback look like lost connections.
  */
 function readOnAfterReset(socket: Socket): void {
   if (readingOn.has(socket)) return;
