@@ -17,8 +17,8 @@ export async function loadTools(settings: CliSettings, log: Log): Promise<Regist
   const registry = createRegistry(tools);
   if (!settings.wrap) return registry;
   // Loaded here, so that only those who wrap a server pay for an MCP client.
-  const { withWrappedTools } = await import('./wrapped-tools.js');
-  return withWrappedTools(registry, settings.wrap, log);
+  const { readServers, withWrappedTools } = await import('./wrapped-tools.js');
+  return withWrappedTools(registry, readServers(settings.wrap, settings), log);
 }
 
 /** The same, for a worker. Unlike a front end, it needs the secrets of the remotes. */

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { parseConfig, type ServerEntry } from '../../workers/wrap/config.js';
 import type { Log } from '../base/log/logger.js';
+import { exceptLoopback, type ProxySettings } from '../base/net/proxy.js';
 import { readTextFile } from '../base/text-file.js';
 import { GrowingRegistry, type Registry } from '../tool/registry.js';
 import { parseEnvFile } from './env-file.js';
@@ -16,10 +17,11 @@ export const FRONT_END_TOOLS: readonly string[] = [
   'answer_task',
 ];
 
-export function readServers(path: string): ServerEntry[] {
+export function readServers(path: string, settings?: ProxySettings): ServerEntry[] {
   return parseConfig(readTextFile(path, '--wrap'), {
     path,
     env: process.env,
+    proxies: settings && exceptLoopback(settings),
     readEnvFile: (envFile) => parseEnvFile(readFileSync(envFile)),
   });
 }
@@ -27,12 +29,12 @@ export function readServers(path: string): ServerEntry[] {
 /** `others`, and the tools of the servers in an `mcp.json`. */
 export async function withWrappedTools(
   others: Registry,
-  path: string,
+  servers: ServerEntry[],
   log: Log,
   signal?: AbortSignal,
 ): Promise<Registry> {
   const registry = new GrowingRegistry(others);
-  await addWrappedTools(registry, readServers(path), log, signal);
+  await addWrappedTools(registry, servers, log, signal);
   return registry;
 }
 

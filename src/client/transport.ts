@@ -1,3 +1,4 @@
+import { createParser } from 'eventsource-parser';
 import { messageOf } from '../base/errors.js';
 import { isJsonObject } from '../base/json.js';
 import type { RpcNotification, RpcRequest, RpcResponse } from '../base/net/json-rpc.js';
@@ -119,16 +120,15 @@ async function readReply(
   return undefined;
 }
 
-/** The data of each server-sent event. A front end writes each message on one line. */
+/** The data of each server-sent event. */
 export async function* eventData(
   chunks: AsyncIterable<string> | Iterable<string>,
 ): AsyncGenerator<string> {
-  let unfinished = '';
+  const events: string[] = [];
+  const parser = createParser({ onEvent: ({ data }) => events.push(data) });
   for await (const chunk of chunks) {
-    const lines = chunk.split('\n');
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop()!;
-    for (const line of lines) if (line.startsWith('data: ')) yield line.slice('data: '.length);
+    parser.feed(chunk);
+    yield* events.splice(0);
   }
 }
 

@@ -137,13 +137,13 @@ export const fileSettings = {
     variable: 'HTTPS_PROXY',
     value: 'url',
     otherwise: 'none',
-    help: 'the proxy for transfers, webhooks and OAuth over https',
+    help: 'the proxy for transfers, webhooks, OAuth and wrapped servers over https',
   }),
   httpProxy: optionalSetting(parsed(text, parseProxy), {
     variable: 'HTTP_PROXY',
     value: 'url',
     otherwise: 'none',
-    help: 'the proxy for transfers, webhooks and OAuth over http',
+    help: 'the proxy for transfers, webhooks, OAuth and wrapped servers over http',
   }),
   noProxy: optionalSetting(list(String), {
     variable: 'NO_PROXY',

@@ -72,7 +72,15 @@ test('events are read whole, wherever the stream is cut into chunks', async () =
 });
 
 test.each([
-  ['longhaul/client', []],
+  ['no space after the colon', ['data:{"a":1}\n\n'], ['{"a":1}']],
+  ['CRLF, cut in two', ['data: 1\r', '\n\r', '\ndata: 2\r\n\r\n'], ['1', '2']],
+  ['several lines of data', ['data: {"a":\ndata: 1}\n\n'], ['{"a":\n1}']],
+])('events are read with %s', async (_what, chunks, expected) => {
+  expect(await all(eventData(chunks))).toEqual(expected);
+});
+
+test.each([
+  ['longhaul/client', ['eventsource-parser']],
   ['longhaul', ['zod']],
 ])('importing %s loads only the packages %j', async (entry, packages) => {
   const hook = `import { writeSync } from 'node:fs';

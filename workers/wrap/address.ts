@@ -2,16 +2,18 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
 import { z } from 'zod';
+import type { ProxySettings } from '../../src/base/net/proxy.js';
 import { isScript, splitWords, type Word } from './command-line.js';
 
 export type Address =
   | { type: 'stdio'; command: string; args: string[]; env: Record<string, string>; cwd: string }
-  | { type: 'http' | 'sse'; url: string; headers: Record<string, string> };
+  | { type: 'http' | 'sse'; url: string; headers: Record<string, string>; proxies?: ProxySettings };
 
 /** What the file is read with. */
 export interface ConfigDeps {
   path: string;
   env: Environment;
+  proxies?: ProxySettings;
   readEnvFile(path: string): Environment;
 }
 
@@ -57,7 +59,12 @@ export function addressOf(entry: Entry, deps: ConfigDeps): Address {
   const url = entry.url ?? entry.serverUrl ?? entry.httpUrl;
   const type = typeOf(entry, url);
   if (type !== 'stdio')
-    return { type, url: checkUrl(fill(url ?? '')), headers: checkHeaders(fillAll(entry.headers)) };
+    return {
+      type,
+      url: checkUrl(fill(url ?? '')),
+      headers: checkHeaders(fillAll(entry.headers)),
+      proxies: deps.proxies,
+    };
   if (!entry.command) throw new RangeError('give it a "command" or a "url"');
   const cwd = resolve(workspace, fill(entry.cwd ?? '.'));
   const inFile = entry.envFile ? deps.readEnvFile(resolve(workspace, fill(entry.envFile))) : {};

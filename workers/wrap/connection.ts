@@ -110,7 +110,7 @@ export class Connection {
       const transport =
         address.type === 'stdio'
           ? stdioTransport(address, onOutput)
-          : httpTransport(address, {
+          : await httpTransport(address, {
               lost: () => void this.close(),
               throttled: (ms) => this.activeCall?.throttled(ms),
               closing: this.#closing.signal,

@@ -4,6 +4,7 @@ import {
   StreamableHTTPClientTransport,
   type Transport,
 } from '@modelcontextprotocol/client';
+import type { ProxyDispatcher } from '../../src/base/net/dispatcher.js';
 import { retry } from '../../src/base/retry.js';
 import type { Address } from './address.js';
 import { Lines, parseObject, readMessage } from './messages.js';
@@ -34,15 +35,18 @@ export class HttpRefusal extends Error {
 /** How long one request waits, in all, for a server that is limiting its rate. */
 const MAX_THROTTLED = 90_000;
 const MIN_RETRY_AFTER = 1000;
+const CONNECT_TIMEOUT = 10_000;
 
-export function httpTransport(
+export async function httpTransport(
   address: Extract<Address, { url: string }>,
   events: HttpEvents,
-): Transport {
+): Promise<Transport> {
+  const { ProxyDispatcher } = await import('../../src/base/net/dispatcher.js');
+  const dispatcher = new ProxyDispatcher(address.proxies ?? {}, CONNECT_TIMEOUT);
   const url = new URL(address.url);
   const options = {
     requestInit: { headers: address.headers },
-    fetch: (to: string | URL, init?: RequestInit) => send(to, init, events),
+    fetch: (to: string | URL, init?: RequestInit) => send(dispatcher, to, init, events),
   };
   if (address.type === 'http') {
     return watchExchanges(new StreamableHTTPClientTransport(url, options), events);
@@ -71,6 +75,7 @@ function watchExchanges(transport: Transport, events: HttpEvents): Transport {
 }
 
 async function send(
+  dispatcher: ProxyDispatcher,
   url: string | URL,
   init: RequestInit | undefined,
   events: HttpEvents,
@@ -78,7 +83,7 @@ async function send(
   const giveUpAt = Date.now() + MAX_THROTTLED;
   let wait = 0;
   const sendOnce = async (): Promise<Response> => {
-    const response = await fetchWithoutTimeout(url, init);
+    const response = await dispatcher.fetch(url, init);
     const refusal = init?.method === 'POST' && (await refusalIn(response));
     if (refusal) throw refusal;
     return response;
@@ -128,24 +133,4 @@ async function withStrictMessages(response: Response, request: unknown): Promise
   });
   const body = response.body.pipeThrough(new TextDecoderStream()).pipeThrough(rewrite);
   return new Response(body.pipeThrough(new TextEncoderStream()), response);
-}
-
-interface Dispatcher {
-  dispatch(options: object, handler: unknown): boolean;
-}
-
-/** Where Node's `fetch` keeps its connections, for any copy of undici to find. */
-const GLOBAL_DISPATCHER = Symbol.for('undici.globalDispatcher.1');
-
-const dispatcher: Dispatcher = {
-  dispatch: (options, handler) =>
-    (Reflect.get(globalThis, GLOBAL_DISPATCHER) as Dispatcher).dispatch(
-      { ...options, headersTimeout: 0, bodyTimeout: 0 },
-      handler,
-    ),
-};
-
-/** `fetch` without its five-minute header and body timeouts, which a slow tool would exceed. */
-export function fetchWithoutTimeout(url: string | URL, init?: RequestInit): Promise<Response> {
-  return fetch(url, { ...init, dispatcher } as RequestInit);
 }

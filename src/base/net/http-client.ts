@@ -1,9 +1,10 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
 import https from 'node:https';
+import { isIP } from 'node:net';
 import { codeOf } from '../errors.js';
 import type { AddressGuard } from './address-guard.js';
-import { proxyFor, type ProxySettings } from './proxy.js';
-import { Routes } from './routes.js';
+import { bareHost } from './host-pattern.js';
+import { guardedProxyFor, proxyFor, proxyHeaders, type ProxySettings } from './proxy.js';
 import { type Blocks, type Pace, sendBlocks } from './send-blocks.js';
 import { timeoutOptions } from './timeout-options.js';
 import { enableWideReads, free, withWideReads } from './wide-reads.js';
@@ -96,16 +97,14 @@ function withoutControls(headers: IncomingHttpHeaders): IncomingHttpHeaders {
 
 /** A pool of connections for moving files. Without a `guard`, it is for addresses that the operator gave. */
 export class HttpClient {
-  readonly #routes: Routes;
+  readonly #plain = withWideReads(new http.Agent(AGENT));
+  readonly #secure = withWideReads(new https.Agent(AGENT));
+  #tunnels?: https.Agent;
 
   constructor(
     private readonly settings: ClientSettings,
     private readonly guard?: AddressGuard,
-  ) {
-    const plain = withWideReads(new http.Agent(AGENT));
-    const secure = withWideReads(new https.Agent(AGENT));
-    this.#routes = new Routes(settings, { plain, secure }, settings.stallTimeout);
-  }
+  ) {}
 
   /** Resolves with the head of the reply. It follows no redirect. */
   async send(target: Target, given: Request): Promise<Reply> {
@@ -118,7 +117,7 @@ export class HttpClient {
         : new NetworkError(host, error, !!proxyFor(url, this.settings));
     await enableWideReads();
     const socketPath = this.settings.sockets?.[url.origin];
-    const route = socketPath ? { socketPath, path } : await this.#routes.to(url, path, this.guard);
+    const route = socketPath ? { socketPath, path } : await this.#route(target);
     signal?.throwIfAborted();
     // On Node 20, an object that begins with a spread and then grows has a new shape every time,
     // which slows all code that reads it. So on a path that each file takes, spreads come last.
@@ -171,7 +170,25 @@ export class HttpClient {
   }
 
   close(): void {
-    this.#routes.close();
+    for (const agent of [this.#plain, this.#secure, this.#tunnels]) agent?.destroy();
+  }
+
+  /** A `BlockedAddress` is thrown here, or fails the request. */
+  async #route({ url, path }: Target): Promise<https.RequestOptions> {
+    const proxy = await guardedProxyFor(url, this.settings, this.guard);
+    const { protocol, hostname: host, port } = url.protocol === 'http:' && proxy ? proxy : url;
+    const hostname = bareHost(host);
+    const agent = protocol === 'https:' ? this.#secure : this.#plain;
+    const to = { protocol, hostname, port };
+    if (!proxy) return { agent, path, lookup: this.guard?.lookup, ...to };
+    if (url.protocol === 'https:') {
+      const { TunnelAgent } = await import('./dispatcher.js');
+      this.#tunnels ??= new TunnelAgent(proxy, this.settings.stallTimeout);
+      return { agent: this.#tunnels, path, ...to };
+    }
+    // Node would otherwise check the proxy's certificate against the Host header.
+    const servername = isIP(hostname) ? '' : hostname;
+    return { agent, path: url.origin + path, headers: proxyHeaders(proxy), servername, ...to };
   }
 
   /** Time that the reader spends is no stall. */

@@ -1,10 +1,6 @@
-import http from 'node:http';
-import https from 'node:https';
-import type { Duplex } from 'node:stream';
-import { connect, type ConnectionOptions } from 'node:tls';
 import { SetupError } from '../errors.js';
+import { type AddressGuard, BlockedAddress } from './address-guard.js';
 import { bareHost, parseHostPattern } from './host-pattern.js';
-import { timeoutOptions } from './timeout-options.js';
 import { basicCredentials } from './url-text.js';
 
 export interface ProxySettings {
@@ -59,63 +55,32 @@ function exempts(entry: string, url: URL): boolean {
   }
 }
 
-/** How to reach a proxy, and what to tell it. */
-export function viaProxy(proxy: URL): { to: http.RequestOptions; headers: Record<string, string> } {
-  const credentials = basicCredentials(proxy);
-  const hostname = bareHost(proxy.hostname);
-  // Node would otherwise check the proxy's certificate against the Host header.
-  const name = { servername: /^[\d.]+$|:/.test(hostname) ? '' : hostname };
-  return {
-    to: { protocol: proxy.protocol, hostname, port: proxy.port, ...name },
-    headers: credentials ? { 'proxy-authorization': credentials } : {},
-  };
+/** `proxyFor`, with the checks that the guard's `lookup` cannot make. Throws a `BlockedAddress`. */
+export async function guardedProxyFor(
+  url: URL,
+  settings: ProxySettings,
+  guard?: AddressGuard,
+): Promise<URL | undefined> {
+  guard?.checkLiteral(url.hostname);
+  const proxy = proxyFor(url, settings);
+  if (!proxy) return undefined;
+  // Behind a proxy, outside names often do not resolve. What is known to be private is refused.
+  await guard?.resolve(bareHost(url.hostname)).catch((error: unknown) => {
+    if (error instanceof BlockedAddress) throw error;
+  });
+  return proxy;
 }
 
-/** Makes each https connection through a proxy's CONNECT. */
-export class TunnelAgent extends https.Agent {
-  readonly #opening = new Set<http.ClientRequest>();
+/** To a proxy, loopback is its own machine. */
+export function exceptLoopback({
+  httpProxy,
+  httpsProxy,
+  noProxy = [],
+}: ProxySettings): ProxySettings {
+  return { httpProxy, httpsProxy, noProxy: [...noProxy, 'localhost 127.0.0.0/8 ::1'] };
+}
 
-  constructor(
-    private readonly proxy: URL,
-    private readonly timeoutMs: number,
-  ) {
-    super({ keepAlive: true });
-  }
-
-  override createConnection(
-    options: https.RequestOptions,
-    done?: (error: Error | null, socket: Duplex) => void,
-  ): undefined {
-    const host = options.host ?? '';
-    const path = `${host.includes(':') ? `[${host}]` : host}:${options.port}`;
-    const { to, headers } = viaProxy(this.proxy);
-    const request = (to.protocol === 'https:' ? https : http).request({
-      ...to,
-      method: 'CONNECT',
-      path,
-      headers: { ...headers, host: path },
-      agent: false,
-      ...timeoutOptions(this.timeoutMs),
-    });
-    const fail = (error: Error): void => done?.(error, undefined as never);
-    this.#opening.add(request);
-    request.on('close', () => this.#opening.delete(request));
-    request.on('timeout', () =>
-      request.destroy(Object.assign(new Error('The proxy did not answer.'), { code: 'ETIMEDOUT' })),
-    );
-    request.on('error', fail);
-    request.on('connect', ({ statusCode = 0 }, socket) => {
-      socket.setTimeout(0);
-      if (statusCode === 200)
-        return done?.(null, connect({ ...(options as ConnectionOptions), socket }));
-      socket.destroy();
-      fail(new TunnelRefused(statusCode));
-    });
-    request.end();
-  }
-
-  override destroy(): void {
-    for (const request of this.#opening) request.destroy();
-    super.destroy();
-  }
+export function proxyHeaders(proxy: URL): Record<string, string> {
+  const credentials = basicCredentials(proxy);
+  return credentials ? { 'proxy-authorization': credentials } : {};
 }

@@ -1,29 +1,18 @@
 // How a command reaches the front end of a `stdio`, which has a Unix socket and no port.
 import { once } from 'node:events';
 import { existsSync, readdirSync } from 'node:fs';
-import { type IncomingMessage, request } from 'node:http';
 import { createConnection, type NetConnectOpts } from 'node:net';
 import { dirname, join } from 'node:path';
-import { Readable } from 'node:stream';
+import type { Agent } from 'undici';
 import type { HttpOptions } from '../../client/transport.js';
 import { commandSocketName, socketPath, stdioDataDirectory } from '../paths.js';
 
-/** `fetch`, which cannot use a Unix socket itself. */
 export function fetchOver(path: string): HttpOptions['fetch'] {
-  return async (url, { method, body, headers, signal }) => {
-    const sent = request(url, {
-      socketPath: path,
-      method,
-      headers: { ...headers, host: url.host },
-      signal,
-    });
-    const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-      sent.on('response', resolve).on('error', reject).end(body);
-    });
-    return new Response(Readable.toWeb(reply) as ReadableStream, {
-      status: reply.statusCode,
-      headers: { 'content-type': reply.headers['content-type'] ?? '' },
-    });
+  let dispatcher: Agent | undefined;
+  return async (url, init) => {
+    const { Agent, fetch } = await import('undici');
+    dispatcher ??= new Agent({ connect: { socketPath: path }, headersTimeout: 0, bodyTimeout: 0 });
+    return fetch(url, { ...init, dispatcher }) as Promise<Response>;
   };
 }
 

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Lifetime } from '../../../workers/main.js';
 import { ignore, messageOf, SetupError, Unavailable } from '../../base/errors.js';
 import type { Log } from '../../base/log/logger.js';
+import type { ProxySettings } from '../../base/net/proxy.js';
 import { parseRedisUrl } from '../../base/net/redis-address.js';
 import { openEndpoint, startEndpoint } from '../../front-end/endpoint.js';
 import { StdioServer, type WriteLine } from '../../front-end/stdio/stdio-server.js';
@@ -34,7 +35,9 @@ export async function stdio(launch: Launch): Promise<void> {
   const id = configurationId(settings, request.cwd, request.env);
   const configuration = !settings.redisUrl && settings.workers > 0 ? id : undefined;
   const registry = new GrowingRegistry(await loadTools({ ...settings, wrap: undefined }, log));
-  const wrap = settings.wrap ? await expectWrappedTools(registry, settings.wrap, log) : undefined;
+  const wrap = settings.wrap
+    ? await expectWrappedTools(registry, settings.wrap, settings, log)
+    : undefined;
   const [, tools] = inOwnPools(configuration, settings, registry);
 
   const privateUrl = settings.redisUrl ? undefined : await expectedRedisUrl(launch);
@@ -80,10 +83,11 @@ export async function stdio(launch: Launch): Promise<void> {
 async function expectWrappedTools(
   registry: GrowingRegistry,
   path: string,
+  settings: ProxySettings,
   log: Log,
 ): Promise<() => Promise<void>> {
   const { addWrappedTools, readServers } = await import('../wrapped-tools.js');
-  const servers = readServers(path);
+  const servers = readServers(path, settings);
   for (const { options } of servers) registry.expect(options.pool ?? 'default');
   return () => addWrappedTools(registry, servers, log);
 }

@@ -1,12 +1,8 @@
-import { once } from 'node:events';
-import http, { type IncomingMessage } from 'node:http';
-import https from 'node:https';
-import { buffer } from 'node:stream/consumers';
 import { createRemoteJWKSet, customFetch, type RemoteJWKSet } from 'jose';
 import { messageOf, SetupError } from '../../base/errors.js';
 import { isJsonObject } from '../../base/json.js';
-import { proxyFor, type ProxySettings, TunnelAgent, viaProxy } from '../../base/net/proxy.js';
-import { isLoopback } from './address.js';
+import type { ProxyDispatcher } from '../../base/net/dispatcher.js';
+import { exceptLoopback, proxyFor, type ProxySettings } from '../../base/net/proxy.js';
 
 const FETCH_TIMEOUT = 5000;
 const MAX_REDIRECTS = 5;
@@ -24,6 +20,7 @@ export class Issuer {
   /** With and without a trailing slash, which some issuers have and people leave off. */
   readonly spellings: string[];
   #discovery?: Promise<Discovery>;
+  #dispatcher?: ProxyDispatcher;
 
   constructor(
     readonly url: string,
@@ -89,13 +86,13 @@ export class Issuer {
   }
 
   /** Follows no redirect. */
-  async #get(url: URL, signal: AbortSignal, headers = new Headers()): Promise<Response> {
-    // To a proxy, loopback is its own machine.
-    const proxy = isLoopback(url.hostname) ? undefined : proxyFor(url, this.settings);
+  async #get(url: URL, signal: AbortSignal, headers?: Headers): Promise<Response> {
+    const settings = exceptLoopback(this.settings);
+    const proxy = proxyFor(url, settings);
+    const { ProxyDispatcher } = await import('../../base/net/dispatcher.js');
+    this.#dispatcher ??= new ProxyDispatcher(settings, FETCH_TIMEOUT);
     try {
-      return await (proxy
-        ? getThrough(proxy, url, signal, Object.fromEntries(headers))
-        : fetch(url, { signal, headers, redirect: 'manual' }));
+      return await this.#dispatcher.fetch(url, { signal, headers, redirect: 'manual' });
     } catch (error) {
       const why = messageOf((error instanceof Error && error.cause) || error);
       throw new SetupError(
@@ -103,36 +100,5 @@ export class Issuer {
         'Correct --oauth-issuer, or HTTPS_PROXY and NO_PROXY.',
       );
     }
-  }
-}
-
-/** Node's `fetch` takes no proxy. */
-async function getThrough(
-  proxy: URL,
-  url: URL,
-  signal: AbortSignal,
-  headers: Record<string, string>,
-): Promise<Response> {
-  const tunnel = url.protocol === 'https:' ? new TunnelAgent(proxy, FETCH_TIMEOUT) : undefined;
-  const via = viaProxy(proxy);
-  const request = tunnel
-    ? https.get(url, { agent: tunnel, headers, signal })
-    : (proxy.protocol === 'https:' ? https : http).get({
-        ...via.to,
-        path: url.origin + url.pathname + url.search,
-        headers: { ...headers, ...via.headers, host: url.host },
-        agent: false,
-        signal,
-      });
-  try {
-    const [response] = (await once(request, 'response')) as [IncomingMessage];
-    const body = await buffer(response);
-    const { location } = response.headers;
-    return new Response(body.length > 0 ? body : null, {
-      status: response.statusCode,
-      headers: location ? { location } : {},
-    });
-  } finally {
-    tunnel?.destroy();
   }
 }

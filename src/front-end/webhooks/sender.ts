@@ -1,10 +1,8 @@
 import { createHmac } from 'node:crypto';
-import { once } from 'node:events';
-import http, { type IncomingMessage } from 'node:http';
-import https from 'node:https';
-import { codeOf, ignore } from '../../base/errors.js';
+import { codeOf } from '../../base/errors.js';
 import { AddressGuard } from '../../base/net/address-guard.js';
-import { Routes } from '../../base/net/routes.js';
+import type { ProxyDispatcher } from '../../base/net/dispatcher.js';
+import { guardedProxyFor } from '../../base/net/proxy.js';
 import { isCertificateError, isNotTls } from '../../base/net/tls-errors.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { DeliveryError } from '../../redis/webhooks.js';
@@ -30,14 +28,10 @@ export type Sent = { status: number; body: string } | { error: DeliveryError; ca
 /** POSTs messages as Standard Webhooks has them signed. It follows no redirect. */
 export class WebhookSender {
   readonly guard: AddressGuard;
-  readonly #routes: Routes;
+  #dispatcher?: ProxyDispatcher;
 
-  constructor(settings: Settings) {
-    // The timeout closes connections that have been idle for that long.
-    const options = { keepAlive: true, timeout: SEND_TIMEOUT };
-    const agents = { plain: new http.Agent(options), secure: new https.Agent(options) };
+  constructor(private readonly settings: Settings) {
     this.guard = new AddressGuard(settings.allowWebhookHosts);
-    this.#routes = new Routes(settings, agents, SEND_TIMEOUT);
   }
 
   /** Never rejects. */
@@ -49,36 +43,39 @@ export class WebhookSender {
   }
 
   close(): void {
-    this.#routes.close();
+    this.#dispatcher?.disconnect();
   }
 
   async #post(message: WebhookMessage, signal: AbortSignal): Promise<Sent> {
     const url = new URL(message.url);
-    const route = await this.#routes.to(url, url.pathname + url.search, this.guard);
+    const { ProxyDispatcher } = await import('../../base/net/dispatcher.js');
+    this.#dispatcher ??= new ProxyDispatcher(this.settings, SEND_TIMEOUT, this.guard);
+    await guardedProxyFor(url, this.settings, this.guard);
     const body = JSON.stringify(message.body);
     const timestamp = Math.floor(Date.now() / 1000);
     const signed = `${message.id}.${timestamp}.${body}`;
     const headers = {
-      ...(route.headers as object),
-      host: url.host,
       'user-agent': 'longhaul',
       'content-type': 'application/json',
       'webhook-id': message.id,
-      'webhook-timestamp': timestamp,
+      'webhook-timestamp': String(timestamp),
       'webhook-signature': message.secrets.map((secret) => sign(secret, signed)).join(' '),
       'x-mcp-subscription-id': message.webhookId,
     };
-    const transport = route.protocol === 'https:' ? https : http;
-    const request = transport.request({ ...route, method: 'POST', headers, signal });
-    // An error after the head also ends the body, and is thrown from there.
-    request.on('error', ignore).end(body);
-    const [response] = (await once(request, 'response')) as [IncomingMessage];
+    const to = { origin: url.origin, path: url.pathname + url.search };
+    const response = await this.#dispatcher.request({
+      ...to,
+      method: 'POST',
+      headers,
+      body,
+      signal,
+    });
     let reply = '';
-    for await (const text of response.setEncoding('utf8')) {
+    for await (const text of response.body.setEncoding('utf8')) {
       reply += text as string;
       if (reply.length > MAX_REPLY_BYTES) break;
     }
-    return { status: response.statusCode ?? 0, body: reply };
+    return { status: response.statusCode, body: reply };
   }
 }
 
@@ -94,5 +91,5 @@ function sign(secret: string, text: string): string {
 function failureOf(cause: unknown): Sent {
   const code = String(codeOf(cause));
   if (isCertificateError(code) || isNotTls(code)) return { error: 'tls_error', cause };
-  return { error: code === 'ETIMEDOUT' ? 'timeout' : 'connection_refused', cause };
+  return { error: /TIMED?OUT$/.test(code) ? 'timeout' : 'connection_refused', cause };
 }

@@ -1,10 +1,9 @@
-import { createServer } from 'node:http';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { fetchWithoutTimeout } from '../../../workers/wrap/http.js';
 import type { ProcessDeployment } from '../../support/deployment.js';
+import { startOrigin } from '../../support/origin.js';
 import { freePort } from '../../support/ports.js';
 import { gone } from '../../support/process-tree.js';
-import { runCli } from '../../support/process.js';
+import { runCli, temporaryDirectory } from '../../support/process.js';
 import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
 import {
@@ -206,24 +205,22 @@ describe('the start gives the cause and the fix', () => {
   });
 });
 
-test('an HTTP server may be silent for longer than fetch would bear', async () => {
-  const waiting: (() => void)[] = [];
-  const server = createServer((_request, response) => waiting.push(() => response.end('late')));
-  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
-  const url = `http://127.0.0.1:${(server.address() as any).port}/`;
-  const slot = Symbol.for('undici.globalDispatcher.1');
-  await fetch('data:,'); // Node makes its dispatcher on first use.
-  const usual = Reflect.get(globalThis, slot);
-  // Its five minutes, made short.
-  Reflect.set(globalThis, slot, new usual.constructor({ headersTimeout: 1 }));
-  try {
-    const patient = fetchWithoutTimeout(url);
-    await expect(fetch(url)).rejects.toMatchObject({ cause: { code: 'UND_ERR_HEADERS_TIMEOUT' } });
-    await until(() => waiting.length === 2, 'both requests to arrive');
-    for (const respond of waiting) respond();
-    expect(await (await patient).text()).toBe('late');
-  } finally {
-    Reflect.set(globalThis, slot, usual);
-    server.close().closeAllConnections();
-  }
+test('an HTTP server is reached through the proxy, unless it is on loopback', async () => {
+  const upstream = await startHttpUpstream(temporaryDirectory());
+  const proxy = await startOrigin((hit) => {
+    hit.request.url = hit.request.url!.replace('http://upstream.test', '');
+    return hit.relay(`http://127.0.0.1:${upstream.port}`);
+  });
+  const near = upstream.entry('mcp', { prefix: 'near_' });
+  const far = { ...upstream.entry('mcp', { prefix: 'far_' }), url: 'http://upstream.test/mcp' };
+  await using proxied = await deployWrapping(() => ({ near, far }), {
+    HTTP_PROXY: proxy.url.replace('//', '//me:secret@'),
+  });
+  const caller = new Wire2026(proxied.url);
+  for (const name of ['near_count', 'far_count'])
+    expect((await caller.run(name)).result.isError).toBeFalsy();
+  const seen = proxy.hits.map(
+    ({ request: { headers } }) => `${headers.host} ${headers['proxy-authorization']}`,
+  );
+  expect(new Set(seen)).toEqual(new Set([`upstream.test Basic ${btoa('me:secret')}`]));
 });

@@ -140,27 +140,33 @@ test('the address guard holds behind a proxy', async () => {
   expect(proxy.tunnels).toEqual([]);
 });
 
-test('a webhook goes through HTTPS_PROXY, and checks the certificate', async () => {
-  const bodies: any[] = [];
-  const hook = await startOrigin(async (hit) => {
-    const body = await hit.received();
-    bodies.push(JSON.parse(String(body)));
-    hit.reply(200, {}, body);
-  }, trusted);
-  const forged = await serving(certificate());
-  const proxy = await startProxy([hook, forged]);
-  await longhaul.frontEnds[0]!.stop();
-  const { url } = await longhaul.addFrontEnd({ ...ALLOW_RECEIVER, HTTPS_PROXY: proxy.url });
-  client = new Wire2026(url);
-  const delivery = { mode: 'webhook', secret: `whsec_${btoa('s'.repeat(24))}` };
-  const subscribe = ({ url: to }: Origin) =>
-    client.request('events/subscribe', { name: 'task.ended', delivery: { ...delivery, url: to } });
+test.each(['http', 'https'])(
+  'a webhook goes through an %s proxy, and checks the certificate',
+  async (scheme) => {
+    const bodies: any[] = [];
+    const hook = await startOrigin(async (hit) => {
+      const body = await hit.received();
+      bodies.push(JSON.parse(String(body)));
+      hit.reply(200, {}, body);
+    }, trusted);
+    const forged = await serving(certificate());
+    const proxy = await startProxy([hook, forged], scheme === 'https' ? trusted : undefined);
+    await longhaul.frontEnds.at(-1)!.stop();
+    const { url } = await longhaul.addFrontEnd({ ...ALLOW_RECEIVER, HTTPS_PROXY: proxy.url });
+    client = new Wire2026(url);
+    const delivery = { mode: 'webhook', secret: `whsec_${btoa('s'.repeat(24))}` };
+    const subscribe = ({ url: to }: Origin) =>
+      client.request('events/subscribe', {
+        name: 'task.ended',
+        delivery: { ...delivery, url: to },
+      });
 
-  await expect(subscribe(forged)).rejects.toMatchObject({ data: { reason: 'tls_error' } });
-  await subscribe(hook);
-  const _meta = { 'longhaul/startAt': new Date(Date.now() + 3_600_000).toISOString() };
-  const taskId = await client.create('download', { url: hook.url }, { _meta });
-  await client.cancel(taskId);
-  expect((await until(() => bodies[1])).data.taskId).toBe(taskId);
-  expect(proxy.tunnels.map(({ to }) => to)).toContain(`127.0.0.1:${hook.port}`);
-});
+    await expect(subscribe(forged)).rejects.toMatchObject({ data: { reason: 'tls_error' } });
+    await subscribe(hook);
+    const _meta = { 'longhaul/startAt': new Date(Date.now() + 3_600_000).toISOString() };
+    const taskId = await client.create('download', { url: hook.url }, { _meta });
+    await client.cancel(taskId);
+    expect((await until(() => bodies[1])).data.taskId).toBe(taskId);
+    expect(proxy.tunnels.map(({ to }) => to)).toContain(`127.0.0.1:${hook.port}`);
+  },
+);
