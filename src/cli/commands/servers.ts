@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { SetupError } from '../../base/errors.js';
+import { withTimeout } from '../../base/timeout.js';
 import { type Launch, launch } from '../lifetime.js';
 import { startMarker, stdioDataDirectory } from '../paths.js';
 import { addSettings, type Flags } from '../settings.js';
@@ -8,6 +9,8 @@ import type { ServeFlags } from './serve.js';
 
 const DEFAULT_URL = 'http://127.0.0.1:8420/mcp';
 const SAMPLE = 'https://nodejs.org/dist/index.json';
+/** A supervisor that is suspended, as by Ctrl-Z, never answers. */
+const IDENTITY_TIMEOUT = 5000;
 
 /** How a supervisor and its workers learn which `stdio` configuration they are for. */
 const CONFIGURATION = new Option('--configuration <id>').hideHelp();
@@ -69,6 +72,8 @@ async function start(launched: Launch, watch: boolean): Promise<void> {
   const { Supervisor } = await import('../supervisor/supervisor.js');
   const supervisor = await Supervisor.claim(launched);
   if (!supervisor) {
+    const { refuseOtherRelease } = await import('../supervisor/other-release.js');
+    await withTimeout(IDENTITY_TIMEOUT, refuseOtherRelease(settings.dataDir));
     throw new SetupError(
       `Longhaul is already running on ${settings.dataDir}.`,
       'Stop it, or choose another --data-dir.',

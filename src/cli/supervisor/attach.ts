@@ -5,8 +5,10 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore, messageOf, SetupError } from '../../base/errors.js';
 import { retry } from '../../base/retry.js';
+import { FORMAT } from '../../task/record.js';
 import type { Launch } from '../lifetime.js';
 import { ENTRY, privateRedisUrl, startMarker } from '../paths.js';
+import { refuseOtherRelease } from './other-release.js';
 import {
   type Adoption,
   type AttachReply,
@@ -46,24 +48,23 @@ export async function expectedRedisUrl(launch: Launch): Promise<string> {
 
 /** Returns the URL of the data directory's Redis, which then runs for as long as this process. */
 export function attachToRedis(launch: Launch): Promise<string> {
-  // A supervisor of 0.1 does not know `redisOnly`, and reads the variables.
-  const env = { LONGHAUL_WORKERS: '0', LONGHAUL_NAMESPACE: launch.settings.namespace };
-  return attach(launch, { cwd: process.cwd(), env, redisOnly: true });
+  return attach(launch, undefined);
 }
 
 /**
  * Attaches this process to the supervisor of its data directory, or of a configuration in it. It
  * starts one if there is none, and again if that one dies. Returns the URL of Redis once the
- * workers are ready.
+ * workers are ready, if there is a `request` for any.
  */
 export async function attach(
   launch: Launch,
-  request: AttachRequest,
+  request: AttachRequest | undefined,
   configuration?: string,
 ): Promise<string> {
   const attachOnce = async (): Promise<string> => {
+    await refuseOtherRelease(launch.settings.dataDir);
     const socket = await connectOrStart(launch, configuration);
-    sendMessage(socket, request);
+    sendMessage(socket, { format: FORMAT, workers: request });
     const reply = await readMessage<AttachReply>(socket);
     if (!reply) throw new SupervisorStopping();
     if ('failed' in reply) {
@@ -77,7 +78,11 @@ export async function attach(
 }
 
 /** Tries for as long as this process lives, since its tasks wait for what the supervisor runs. */
-function reattach(launch: Launch, request: AttachRequest, configuration?: string): Promise<string> {
+function reattach(
+  launch: Launch,
+  request?: AttachRequest,
+  configuration?: string,
+): Promise<string> {
   const when = (error: unknown): boolean => {
     launch.log.error(messageOf(error));
     return true;

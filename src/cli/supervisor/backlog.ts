@@ -20,7 +20,7 @@ const SCAN_BATCH = 200;
  *
  * A task loses its configuration if its supervisor is killed and its host comes back with, say, a
  * new key. It is adopted when a host of the same project asks for it by id, and its descendants with
- * it. A task of 0.1 does not say what made it, so knowing its id is the only evidence that there is.
+ * it. A task in a shared pool does not say what made it, so knowing its id is the only evidence.
  */
 export class Backlog {
   /** For each adopted task, the pool that runs it here. */

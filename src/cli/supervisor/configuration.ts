@@ -42,7 +42,7 @@ export function configurationId(settings: CliSettings, cwd: string, env: Environ
     variables
       .filter(([name]) => !LOGIN.test(name))
       .map(([name, value = '']) => [name, CREDENTIAL.test(name) || withoutPassword(value)]),
-    // Only if set, so that a project without them has the digest that release 0.1 gives it.
+    // Only if set: stored tasks have this digest in their pool's name, and are adopted by it.
     ...(downloadRoot || remotes ? [downloadRoot, remotes] : []),
   ];
   const rest = [

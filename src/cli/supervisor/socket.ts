@@ -67,12 +67,20 @@ function tryMutex(mutex: string): boolean {
   }
 }
 
-/** What a `stdio` client sends as it attaches: where, and with what, its workers are to run. */
+/** Where, and with what, a client's workers are to run. */
 export interface AttachRequest {
   cwd: string;
   env: Environment;
-  /** The client has workers elsewhere, and needs Redis only for as long as it stays attached. */
-  redisOnly?: true;
+}
+
+/** The format that a process stores. A supervisor and its clients must agree on it. */
+export interface Identity {
+  format: number;
+}
+
+/** What a client sends as it attaches. Without `workers`, it needs only Redis while it stays. */
+export interface Attachment extends Identity {
+  workers?: AttachRequest;
 }
 
 /** Asks a configuration's supervisor to run, in `pool`, a task that may have lost its own. */
@@ -81,9 +89,15 @@ export interface Adoption {
   pool: string;
 }
 
+/** `null` asks for the supervisor's identity: it is the one request that starts nothing in any release. */
+export type SupervisorRequest = Attachment | Adoption | null;
+
 export type AttachReply = { redisUrl: string } | { failed: string };
 
-export function sendMessage(socket: Socket, message: AttachRequest | AttachReply | Adoption): void {
+export function sendMessage(
+  socket: Socket,
+  message: SupervisorRequest | AttachReply | Identity,
+): void {
   socket.write(`${JSON.stringify(message)}\n`);
 }
 

@@ -2,14 +2,22 @@ import type { ChildProcess } from 'node:child_process';
 import type { Server, Socket } from 'node:net';
 import { ignore, messageOf, SetupError } from '../../base/errors.js';
 import { MAX_SLOTS } from '../../settings/worker.js';
+import { FORMAT } from '../../task/record.js';
 import { type Addresses, Child } from '../child.js';
 import type { Launch, StartReport } from '../lifetime.js';
 import { makeRoom, privateRedis } from '../redis/private-redis.js';
-import { ALL_SETTINGS, type CliSettings, type Environment, readSettings } from '../settings.js';
+import { type CliSettings, type Environment, readSettings } from '../settings.js';
 import { attachToRedis } from './attach.js';
 import { CommandSocket } from './command-socket.js';
 import { fork, whenReady } from './fork.js';
-import { type Adoption, type AttachRequest, readMessage, sendMessage, takeLock } from './socket.js';
+import {
+  type Adoption,
+  type AttachRequest,
+  readMessage,
+  sendMessage,
+  type SupervisorRequest,
+  takeLock,
+} from './socket.js';
 
 const PORT_VARIABLES = ['LONGHAUL_HOST', 'LONGHAUL_PORT', 'LONGHAUL_ADMIN_PORT'];
 
@@ -34,8 +42,8 @@ export class Supervisor {
   /** The front end and workers of the last `deploy`. */
   #deployed: Child[] = [];
   #addresses?: Addresses;
-  /** By their settings. There are several only if `stdio` front ends of 0.1 attach. */
-  readonly #workerGroups = new Map<string, Promise<unknown>>();
+  /** Whether the workers of its `stdio` clients are up. All that attach here ask for the same. */
+  #workersReady?: Promise<unknown>;
   #redisUrl?: Promise<string>;
   #commands?: CommandSocket;
   #attached = 0;
@@ -149,20 +157,12 @@ export class Supervisor {
     return { workers, settings };
   }
 
-  /** Starts workers for a `stdio`, unless another has asked for the same. */
+  /** Starts workers for a `stdio`, unless an earlier one has. */
   async #startWorkers(request: AttachRequest): Promise<void> {
     const { workers, settings } = await this.#newWorkers(request);
-    const relevant = ALL_SETTINGS.filter(({ role }) => role !== 'front end');
-    const key = JSON.stringify([
-      (settings.tools ?? settings.wrap) && request.cwd,
-      relevant.map(({ variable }) => request.env[variable]),
-    ]);
-    const group =
-      this.#workerGroups.get(key) ??
-      Promise.all(workers.map((worker) => this.#start('workers', worker)));
-    this.#workerGroups.set(key, group);
-    await group.catch((error: unknown) => {
-      this.#workerGroups.delete(key);
+    this.#workersReady ??= Promise.all(workers.map((worker) => this.#start('workers', worker)));
+    await this.#workersReady.catch((error: unknown) => {
+      this.#workersReady = undefined;
       throw error;
     });
     this.namespaces.add(settings.namespace);
@@ -172,14 +172,21 @@ export class Supervisor {
     this.#attached++;
     socket.once('close', () => this.#attached--);
     try {
-      const request = await readMessage<AttachRequest | Adoption>(socket);
-      if (request && 'taskId' in request) {
+      const request = await readMessage<SupervisorRequest>(socket);
+      if (!request) return sendMessage(socket, { format: FORMAT });
+      if ('taskId' in request) {
         this.onAdoption?.(request);
         return void socket.end();
       }
-      if (request && !request.redisOnly) {
-        await this.#startWorkers(request);
-        await this.#openCommandSocket(request);
+      if (request.format !== FORMAT) {
+        throw new SetupError(
+          `Another release of Longhaul is running on ${this.launch.settings.dataDir}.`,
+          'Launch that release here too, or choose another --data-dir.',
+        );
+      }
+      if (request.workers) {
+        await this.#startWorkers(request.workers);
+        await this.#openCommandSocket(request.workers);
       }
       if (!this.#stopping) return sendMessage(socket, { redisUrl: await this.startRedis() });
     } catch (error) {
