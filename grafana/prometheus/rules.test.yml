@@ -47,14 +47,15 @@ tests:
         exp_samples:
           - { labels: '{alertname="LonghaulBacklogWithoutWorkers",job="a",pool="stuck"}', value: 1 }
 
-  - name: no backlog while paused, even to a front end of 0.1, nor of held or delayed jobs
+  - name: no backlog while paused, nor of held or delayed jobs
     interval: 1m
     input_series:
       - *alive
       - { series: 'longhaul_pool_paused{job="a",pool="p"}', values: 1x9 0x20 }
-      - { series: 'longhaul_queue_jobs{job="a",pool="p",state="waiting"}', values: 3x30 }
+      - { series: 'longhaul_queue_jobs{job="a",pool="p",state="waiting"}', values: 0x9 3x20 }
+      - { series: 'longhaul_queue_jobs{job="a",pool="p",state="paused"}', values: 3x9 0x20 }
       - { series: 'longhaul_queue_jobs{job="a",pool="p",state="active"}', values: 0x30 }
-      - { series: 'longhaul_queue_oldest_job_age_seconds{job="a",pool="p"}', values: 1000x30 }
+      - { series: 'longhaul_queue_oldest_job_age_seconds{job="a",pool="p"}', values: 0x9 1000x20 }
       - { series: 'longhaul_pool_slots{job="a",pool="p"}', values: 0x30 }
       - { series: 'longhaul_queue_jobs{job="a",pool="q",state="waiting"}', values: 0x30 }
       - { series: 'longhaul_queue_jobs{job="a",pool="q",state="held"}', values: 40x30 }

@@ -7,20 +7,12 @@ groups:
       - record: pool_state:longhaul_queue_jobs:max
         expr: max by (job, pool, state) (longhaul_queue_jobs)
 
-      # A front end of 0.1 reports a paused pool's jobs as waiting, so the rules check this too.
       - record: pool:longhaul_paused:max
         expr: max by (job, pool) (longhaul_pool_paused)
 
       # For an autoscaler. A held, delayed or paused job is left out: no worker could start it.
       - record: pool:longhaul_demand:sum
-        expr: |
-          sum by (job, pool) (
-            pool_state:longhaul_queue_jobs:max{state="active"}
-            or (
-              pool_state:longhaul_queue_jobs:max{state="waiting"}
-              unless on (job, pool) pool:longhaul_paused:max == 1
-            )
-          )
+        expr: sum by (job, pool) (pool_state:longhaul_queue_jobs:max{state=~"active|waiting"})
 
       - record: pool:longhaul_slots:max
         expr: max by (job, pool) (longhaul_pool_slots)
@@ -39,7 +31,6 @@ groups:
         expr: |
           pool_state:longhaul_queue_jobs:max{state="waiting"} > 0
           and on (job, pool) pool:longhaul_slots:max == 0
-          unless on (job, pool) pool:longhaul_paused:max == 1
         for: 5m
         labels:
           severity: critical
@@ -50,7 +41,6 @@ groups:
       - alert: LonghaulOldestJobTooOld
         expr: |
           max by (job, pool) (longhaul_queue_oldest_job_age_seconds) > 15 * 60
-          unless on (job, pool) pool:longhaul_paused:max == 1
         for: 5m
         labels:
           severity: warning

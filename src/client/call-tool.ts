@@ -1,4 +1,4 @@
-import { isId, newId } from '../base/id.js';
+import { newId } from '../base/id.js';
 import type { JsonObject } from '../base/json.js';
 import { objectAt } from '../base/net/json-rpc.js';
 import type { ToolResult } from '../task/result.js';
@@ -65,8 +65,7 @@ export async function callTool(connection: Connection, call: ToolCall): Promise<
     const { requestState } = reply;
     reply = await send({ inputResponses: Object.fromEntries(answers), requestState });
   }
-  const taskId = reply.resultType === 'complete' && handleIn(reply, name);
-  return taskId ? { ...(await connection.getTask(taskId)), resultType: 'task' } : reply;
+  return reply;
 }
 
 /** The input schema of each tool that the caller may use, by its name. */
@@ -75,13 +74,6 @@ export async function inputSchemas(connection: Connection): Promise<Map<string, 
     'tools/list',
   );
   return new Map(tools.map(({ name, inputSchema }) => [name, inputSchema]));
-}
-
-/** An older front end does not know `AS_TASK`, and gives a handle for a tool that forbids tasks. */
-function handleIn(result: ToolResult, name: string): string | undefined {
-  const { taskId, tool, status } = objectAt(result.structuredContent) ?? {};
-  const live = status === 'working' || status === 'input_required';
-  return live && tool === name && isId(taskId) ? taskId : undefined;
 }
 
 function mirroredArguments(schema: unknown, args: unknown): Record<string, string> {

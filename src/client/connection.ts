@@ -132,7 +132,7 @@ export class Connection {
     const params = { ...filter, since: isoTime('since', filter.since) };
     let cursor: string | undefined;
     do {
-      const page = await this.#page({ ...params, cursor });
+      const page = await this.request<Page>('longhaul/tasks/list', { ...params, cursor });
       yield* page.tasks;
       cursor = page.nextCursor;
     } while (cursor);
@@ -140,7 +140,12 @@ export class Connection {
 
   /** For the built-in tools that answer at once. */
   async callQuick<Output>(name: string, args: JsonObject): Promise<Output> {
-    const result = await this.request<ToolResult>('tools/call', { name, arguments: args });
+    const params = { name, arguments: args };
+    const result = await this.request<ToolResult & { resultType: string }>('tools/call', params);
+    if (result.resultType !== 'complete') {
+      const message = `This needs the built-in "${name}", but a tool of the deployment has taken its place, and was called instead.`;
+      throw new ClientError('unsupported', message);
+    }
     if (result.isError) throw new ClientError(diagnosticsIn(result).kind, reasonOf(result));
     return result.structuredContent as Output;
   }
@@ -172,18 +177,6 @@ export class Connection {
       if (error instanceof ClientError && typeof params.taskId === 'string')
         error.taskId = params.taskId;
       throw error;
-    }
-  }
-
-  async #page(params: JsonObject): Promise<Page> {
-    try {
-      return await this.request('longhaul/tasks/list', params);
-    } catch (error) {
-      // An older front end has only the tool, which would pass over any filter but the status.
-      const { status, cursor, ...others } = params;
-      const older = error instanceof ClientError && error.kind === 'unsupported';
-      if (!older || Object.values(others).some((value) => value !== undefined)) throw error;
-      return this.callQuick('list_tasks', { status, cursor });
     }
   }
 

@@ -25,9 +25,8 @@ export function isTransient(error: unknown): error is ClientError {
 }
 
 export function fromRpcError({ code, message, data }: RpcErrorBody): ClientError {
-  if (code === CODES.methodNotFound)
-    return new ClientError('unsupported', 'The front end is of an older release. Upgrade it.');
   const kinds: Partial<Record<number, string>> = {
+    [CODES.methodNotFound]: 'unsupported',
     [CODES.invalidParams]: 'invalid_request',
     [CODES.headerMismatch]: 'header_mismatch',
   };

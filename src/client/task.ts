@@ -70,12 +70,7 @@ export function taskOn<Output>(
         options.onQuestion ?? onQuestion,
       );
       if (ended.result) return outputOf(ended.result) as Output;
-      // An older front end gives no diagnostics.
-      const given = ended._meta?.[DIAGNOSTICS_META];
-      throw new ToolError(
-        ended.statusMessage,
-        given ?? { kind: outcomeOf(ended), outcome: 'unknown' },
-      );
+      throw new ToolError(ended.statusMessage, ended._meta?.[DIAGNOSTICS_META]);
     },
     async *watch(options) {
       let last: string | undefined;

@@ -154,8 +154,7 @@ function isRight(
 export function unheardOf({ stories, webhooks }: Pick<History, 'stories' | 'webhooks'>): Tale[] {
   const heard = new Set(webhooks.map(({ body }) => body.data?.taskId));
   return stories.filter(
-    ({ watched, taskId, sightings }) =>
-      watched && taskId && !sightings.every(isLive) && !heard.has(taskId),
+    ({ taskId, sightings }) => taskId && !sightings.every(isLive) && !heard.has(taskId),
   );
 }
 

@@ -7,8 +7,6 @@ import type { Call } from './plan.js';
 export interface Story {
   call: Call;
   params: object;
-  /** Whether it was made after the webhook had been subscribed. */
-  watched: boolean;
   /** Set once the creation has been acknowledged with an id. */
   taskId?: string;
   /** In order. `missing` is the server saying that there is no such task. */

@@ -1,4 +1,4 @@
-// npm run chaos -- [--seed N] [--tasks N] [--faults N] [--patience SECONDS] [--from-release] [--control]
+// npm run chaos -- [--seed N] [--tasks N] [--faults N] [--patience SECONDS] [--control]
 import { parseArgs } from 'node:util';
 import { tidyUp } from '../support/process.js';
 import { groupBy } from './checker.js';
@@ -12,7 +12,6 @@ const { values } = parseArgs({
     tasks: { type: 'string', default: '2100' },
     faults: { type: 'string', default: '55' },
     patience: { type: 'string', default: '60' },
-    'from-release': { type: 'boolean', default: false },
     control: { type: 'boolean', default: false },
   },
 });
@@ -28,7 +27,6 @@ const options = {
   tasks: count('tasks'),
   faults: count('faults'),
   patience: count('patience') * 1000,
-  fromRelease: values['from-release'],
   control: values.control,
 };
 // The exit ends every process that the run has started, frozen ones too.

@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FIXTURE_TOOLS, type ProcessDeployment } from '../support/deployment.js';
+import type { ProcessDeployment } from '../support/deployment.js';
 import type { Role } from '../support/in-process.js';
 import { Link } from '../support/link.js';
 import type { Process } from '../support/process.js';
-import { spawnReleased } from '../support/release.js';
 import { until } from '../support/until.js';
 import type { Fault } from './plan.js';
 
@@ -11,23 +10,19 @@ import type { Fault } from './plan.js';
 export class Nemesis {
   /** Processes that ended otherwise than their signal should have made them. */
   readonly surprises: string[] = [];
-  readonly #started = new Map<Process, { role: Role; link: Link; released: boolean }>();
+  readonly #started = new Map<Process, { role: Role; link: Link }>();
   readonly #harmed = new Set<Process>();
   readonly #mending: Promise<void>[] = [];
 
   constructor(private readonly longhaul: ProcessDeployment) {}
 
   /** Each process reaches Redis over a link of its own. */
-  async add(role: Role, released: boolean) {
+  async add(role: Role) {
     const { longhaul } = this;
     const link = await Link.to(longhaul.redis);
     const env = { REDIS_URL: link.url };
-    const started = await (released
-      ? spawnReleased(longhaul, role, { ...env, LONGHAUL_TOOLS: FIXTURE_TOOLS })
-      : role === 'worker'
-        ? longhaul.addWorker(env)
-        : longhaul.addFrontEnd(env));
-    this.#started.set(started, { role, link, released });
+    const started = await (role === 'worker' ? longhaul.addWorker(env) : longhaul.addFrontEnd(env));
+    this.#started.set(started, { role, link });
   }
 
   /** Resolves once the harm has begun. It waits for a victim that is in good health. */
@@ -38,14 +33,6 @@ export class Nemesis {
     }, `a ${fault.target} to harm`);
     this.#harmed.add(victim);
     this.#inBackground(this.#harm(fault, victim));
-  }
-
-  /** A step of a rolling deploy. */
-  async upgradeOne() {
-    await this.mended();
-    const [victim] = [...this.#started].find(([one, { released }]) => released && one.alive)!;
-    this.#harmed.add(victim);
-    this.#inBackground(this.#replace(victim, 'SIGTERM', false));
   }
 
   async mended() {
@@ -73,8 +60,8 @@ export class Nemesis {
       await Promise.all([victim.kill(), sleep(lasts)]);
       return void (await this.longhaul.redis.start());
     }
-    const { link, released } = this.#started.get(victim)!;
-    if (harm === 'SIGKILL' || harm === 'SIGTERM') return this.#replace(victim, harm, released);
+    const { link } = this.#started.get(victim)!;
+    if (harm === 'SIGKILL' || harm === 'SIGTERM') return this.#replace(victim, harm);
     if (harm === 'SIGSTOP') {
       victim.signal('SIGSTOP');
       await sleep(lasts);
@@ -93,10 +80,10 @@ export class Nemesis {
     this.#harmed.delete(victim);
   }
 
-  async #replace(victim: Process, signal: NodeJS.Signals, released: boolean) {
+  async #replace(victim: Process, signal: NodeJS.Signals) {
     const { role } = this.#started.get(victim)!;
     victim.signal(signal);
-    await this.add(role, released);
+    await this.add(role);
     await until(() => !victim.alive, `a ${role} to exit after ${signal}`);
     const code = await victim.exited;
     if (code)

@@ -86,7 +86,6 @@ function blocking(client: Wire2025): Path {
   };
 }
 
-/** The release gives a bad ending as an error, and not as a result. */
 function handles(client: Wire2025): Path {
   const ofReply = (reply: any): Sighting => {
     const { taskId, status, diagnostics } = reply.structuredContent ?? {};
@@ -96,9 +95,9 @@ function handles(client: Wire2025): Path {
     return { taskId, state: ['completed', 'failed'].includes(status) ? 'working' : status };
   };
   return {
-    create: (params) => client.request('tools/call', params).then(ofReply, ofError),
+    create: (params) => client.request('tools/call', params).then(ofReply),
     async follow(taskId, name) {
-      const seen = await client.call('wait_task', { taskId, seconds: 2 }).then(ofReply, ofError);
+      const seen = await client.call('wait_task', { taskId, seconds: 2 }).then(ofReply);
       if (seen.state === 'input_required')
         await client.call('answer_task', { taskId, answers: { name } });
       return seen;

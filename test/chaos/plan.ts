@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { CLIENT_PATHS, type ClientPath } from '../../src/task/states.js';
 
-const RELEASED_KINDS = [
+const KINDS = [
   'once',
   'resumable',
   'retrying',
@@ -9,12 +9,12 @@ const RELEASED_KINDS = [
   'asking in place',
   'erring',
   'transfer',
+  'tree',
+  'abandoning',
+  'sleeping',
+  'called back',
+  'copy',
 ] as const;
-const KINDS = [...RELEASED_KINDS, 'tree', 'abandoning', 'sleeping', 'called back', 'copy'] as const;
-
-/** The kind itself, if the release can do it. */
-const releasedKind = (kind: Call['kind']) =>
-  RELEASED_KINDS[KINDS.indexOf(kind) % RELEASED_KINDS.length]!;
 
 /** One call that a client will make. */
 export interface Call {
@@ -60,11 +60,8 @@ const FAULTS: Pick<Fault, 'target' | 'harm'>[] = [
   { target: 'front end', harm: 'delay' },
 ];
 
-/**
- * The same seed gives the same calls and faults. How they interleave is up to the machine. The
- * first `released` rounds call only for what the release can do.
- */
-export function plan(seed: number, tasks: number, faults: number, released = 0): Round[] {
+/** The same seed gives the same calls and faults. How they interleave is up to the machine. */
+export function plan(seed: number, tasks: number, faults: number): Round[] {
   const draw = <T>(numRuns: number, from: fc.Arbitrary<T>) =>
     fc.sample(from, { seed, numRuns, unbiased: true });
   const calls = draw(
@@ -75,11 +72,7 @@ export function plan(seed: number, tasks: number, faults: number, released = 0):
       work: fc.nat(1000),
       cancelAfter: fc.oneof({ weight: 6, arbitrary: fc.constant(undefined) }, fc.nat(1000)),
     }),
-  ).map((call, number) => ({
-    ...call,
-    number,
-    kind: number % faults < released ? releasedKind(call.kind) : call.kind,
-  }));
+  ).map((call, number) => ({ ...call, number }));
 
   // Every kind of fault comes once before any comes again, so that a short run has them all.
   const decks = draw(

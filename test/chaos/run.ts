@@ -31,8 +31,6 @@ export interface ChaosOptions {
   patience: number;
   /** Runs without the reconciler, which the checker must notice. */
   control?: boolean;
-  /** Begins with processes of the release, and replaces them one by one. */
-  fromRelease?: boolean;
   report?: (line: string) => void;
 }
 
@@ -70,33 +68,26 @@ export async function runChaos(options: ChaosOptions) {
 }
 
 async function conduct(longhaul: ProcessDeployment, origin: string, options: ChaosOptions) {
-  const { seed, tasks, faults, patience, fromRelease = false, report } = options;
-  // A deploy takes the first two thirds of the run, and replaces its processes at even steps.
-  const step = fromRelease ? Math.ceil((faults * 2) / 3 / ROLES.length) : 0;
-  const releasedRounds = step * ROLES.length;
-  const rounds = plan(seed, tasks, faults, releasedRounds);
+  const { seed, tasks, faults, patience, report } = options;
+  const rounds = plan(seed, tasks, faults);
   const nemesis = new Nemesis(longhaul);
-  await Promise.all(ROLES.map((role) => nemesis.add(role, fromRelease)));
+  await Promise.all(ROLES.map((role) => nemesis.add(role)));
   const paths = await openPaths(longhaul.url);
   const outsider = new Wire2026(longhaul.url);
   await using receiver = await startReceiver();
+  await until(() => receiver.subscribe(outsider, 'task.ended'), 'a subscription');
   const stories: History['stories'] = [];
   const open = new Set<Promise<unknown>>();
   let stalled = false;
   const givingUp = new AbortController();
 
   for (const [index, { calls, pause, fault }] of rounds.entries()) {
-    const watched = index >= releasedRounds;
-    if (index === releasedRounds) {
-      await nemesis.mended();
-      await until(() => receiver.subscribe(outsider, 'task.ended'), 'a subscription');
-    }
     const startedAt = performance.now();
     for (const [nth, call] of calls.entries()) {
       await until(() => open.size < MAX_OPEN || stalled, 'open calls to end', patience).catch(
         () => (stalled = true),
       );
-      const story = { call, params: paramsOf(call, origin), sightings: [], retries: 0, watched };
+      const story = { call, params: paramsOf(call, origin), sightings: [], retries: 0 };
       stories.push(story);
       const pursuit = pursue(story, paths[call.path], givingUp.signal).catch(() => {});
       open.add(pursuit);
@@ -104,7 +95,6 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
       const early = startedAt + (pause * (nth + 1)) / calls.length - performance.now();
       if (early > 0) await sleep(early);
     }
-    if (index < releasedRounds && (index + 1) % step === 0) await nemesis.upgradeOne();
     await nemesis.strike(fault);
     report?.(`${index + 1}/${faults}: ${fault.harm} to ${fault.target}, ${open.size} calls open`);
   }
