@@ -1,5 +1,5 @@
 import type { Tool } from '../src/index.js';
-import { replaceable, withNote } from '../src/tool/define-tool.js';
+import { builtIn, withNote } from '../src/tool/define-tool.js';
 import { batchTool } from './transfer/sets/batch-tool.js';
 import { copyTool } from './transfer/tools/copy.js';
 import { downloadTool } from './transfer/tools/download.js';
@@ -22,10 +22,10 @@ export function transferTools(options: TransferOptions = {}): Tool[] {
   const tools = [
     downloadTool(connections),
     uploadTool(connections),
-    replaceable(copyTool(connections)),
+    copyTool(connections),
     batchTool(connections),
   ];
-  return tools.map((tool) => configured(tool, settings));
+  return tools.map((tool) => builtIn(configured(tool, settings)));
 }
 
 /** Each tool has its own limits, so a parent never takes the room that its children need. */

@@ -6,11 +6,8 @@ import { readTextFile } from '../base/text-file.js';
 import { GrowingRegistry, type Registry } from '../tool/registry.js';
 import { parseEnvFile } from './env-file.js';
 
-/** The tools that a front end answers itself. A worker knows them by name alone. */
-export const FRONT_END_TOOLS: readonly string[] = [
-  'create_upload',
-  'list_files',
-  'delete_file',
+/** The tools that handles need, which no other may replace. A worker knows them by name alone. */
+export const HANDLE_TOOLS: readonly string[] = [
   'wait_task',
   'list_tasks',
   'cancel_task',
@@ -46,5 +43,5 @@ export async function addWrappedTools(
   signal?: AbortSignal,
 ): Promise<void> {
   const { wrapServers } = await import('../../workers/wrap/wrap.js');
-  await wrapServers(servers, { registry, reserved: FRONT_END_TOOLS, log, signal });
+  await wrapServers(servers, { registry, reserved: HANDLE_TOOLS, log, signal });
 }

@@ -114,7 +114,7 @@ const MARK = Symbol.for('longhaul.Tool');
 const WARNINGS = Symbol.for('longhaul.Tool.warnings');
 const IN_PLACE = Symbol('waits in place');
 const NOTE = Symbol.for('longhaul.Tool.note');
-const REPLACEABLE = Symbol.for('longhaul.Tool.replaceable');
+const BUILT_IN = Symbol.for('longhaul.Tool.builtIn');
 
 export const SCOPES = z.array(z.string().regex(/^[!#-[\]-~]+$/, 'not an OAuth scope'));
 
@@ -225,13 +225,14 @@ export function withNote(tool: Tool, note: (owner: string) => string): Tool {
   return Object.freeze({ ...tool, [NOTE]: note });
 }
 
-/** A built-in tool that is newer than some users' own of its name gives way to theirs. */
-export function replaceable(tool: Tool): Tool {
-  return Object.freeze({ ...tool, [REPLACEABLE]: true });
+/** The same tool, known as Longhaul's own among a user's. */
+export function builtIn(tool: Tool): Tool {
+  return Object.freeze({ ...tool, [BUILT_IN]: true });
 }
 
-export function isReplaceable(tool: Tool): boolean {
-  return REPLACEABLE in tool;
+/** A user's tool takes the place of a built-in one of its name, unless other tools are built on it. */
+export function givesWay(tool: Tool): boolean {
+  return BUILT_IN in tool && !tool.internal;
 }
 
 export function descriptionFor(owner: string, tool: Tool): string {

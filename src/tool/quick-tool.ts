@@ -11,8 +11,6 @@ export interface QuickTool<Input = unknown> {
   annotations?: JsonObject;
   /** It lists an owner's things, so anonymous callers are not offered it. */
   lists?: boolean;
-  /** Release 0.1 left its name free, so a user's tool of that name takes its place. */
-  replaceable?: boolean;
   /** Throw a `ToolError` for what the model should be told. `baseUrl` is absent over stdio. */
   call(input: Input, caller: { owner: string; baseUrl?: string }): Promise<ToolResult>;
 }

@@ -1,5 +1,5 @@
 import { SetupError } from '../base/errors.js';
-import { isReplaceable, isTool, type Tool } from './define-tool.js';
+import { givesWay, isTool, type Tool } from './define-tool.js';
 
 /** The tools that one process knows, by name. */
 export type Registry = ReadonlyMap<string, Tool>;
@@ -31,11 +31,10 @@ export function createRegistry(tools: readonly unknown[]): Registry {
   for (const tool of tools) {
     if (!isTool(tool)) throw new SetupError('Every tool must be made with defineTool().');
     const known = registry.get(tool.name) ?? tool;
-    if (known !== tool && isReplaceable(tool)) continue;
-    if (known !== tool && !isReplaceable(known)) {
+    if (known !== tool && givesWay(known) === givesWay(tool)) {
       throw new SetupError(`Two tools are named "${tool.name}".`, 'Rename one of them.');
     }
-    registry.set(tool.name, tool);
+    registry.set(tool.name, givesWay(tool) ? known : tool);
   }
   return registry;
 }

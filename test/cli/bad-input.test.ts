@@ -27,7 +27,7 @@ beforeAll(async () => {
     'imports.ts': 'import "not-installed";',
     'empty.js': 'export const answer = 42;',
     'typo.ts': tool(`name: 't', resumeable: true`),
-    'clash.ts': tool(`name: 'download'`),
+    'clash.ts': tool(`name: 'copy_files_batch'`),
     'reserved.ts': tool(`name: 'wait_task'`),
     'map.ts': tool(`name: 't', inputSchema: z.object({ at: z.map(z.string(), z.string()) })`),
   };
@@ -69,7 +69,7 @@ test.concurrent.each([
   ['worker --tools imports.ts', /cannot be loaded.*not-installed/],
   ['worker --tools empty.js', /exports no tool.*defineTool/],
   ['worker --tools typo.ts', /"resumeable" is not an option. Did you mean "resumable"/],
-  ['worker --tools clash.ts', /Two tools are named "download"/],
+  ['worker --tools clash.ts', /Two tools are named "copy_files_batch"/],
   [`${SERVE} --tools reserved.ts`, /"wait_task" is the name of a built-in tool/],
   [`${SERVE} --tools map.ts`, /"t" cannot be described to clients: .*"map"/],
   ['call echo --url ftp://example.com', /--url is not a plain http or https URL/],

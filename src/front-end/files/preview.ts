@@ -31,7 +31,6 @@ export function previewFile(
       note: z.string().optional().describe('Why there is no text.'),
     }),
     annotations: { readOnlyHint: true, openWorldHint: false },
-    replaceable: true,
     async call({ file, offset, length }, { owner }) {
       if (!isId(file)) throw refusalError({ refused: 'not_found' });
       const record = granted(await files.records.index({ owner }).use(file));

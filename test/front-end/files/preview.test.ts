@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { createServer, createWorker, defineTool, type Tool } from '../../../src/index.js';
 import { deploy, type Deployment, SECRET } from '../../support/deployment.js';
 import { bytes, KiB } from '../../support/origin.js';
+import { runCli } from '../../support/process.js';
 import { Wire2026 } from '../../support/wire.js';
 import { BUILT_IN, expectFailure, stored } from '../../workers/transfer/outcomes.js';
 
@@ -74,15 +75,23 @@ async function serving(tool: Tool) {
   return new Wire2026((await server.listen()).url);
 }
 
-test("a program's own preview_file replaces the built-in one", async () => {
-  const own = await serving(
-    defineTool({ name: 'preview_file', description: 'Own.', run: () => 'own' }),
-  );
-  const { tools } = await own.request('tools/list');
-  expect(tools.filter(({ name }: any) => name === 'preview_file')).toMatchObject([
-    { description: 'Own.' },
-  ]);
-  expect((await own.run('preview_file')).result.content[0].text).toBe('own');
+test.each(['preview_file', 'list_files'])(
+  "a program's own %s replaces the built-in one",
+  async (name) => {
+    const own = await serving(defineTool({ name, description: 'Own.', run: () => 'own' }));
+    const { tools } = await own.request('tools/list');
+    expect(tools.filter((tool: any) => tool.name === name)).toMatchObject([
+      { description: 'Own.' },
+    ]);
+    expect((await own.run(name)).result.content[0].text).toBe('own');
+  },
+);
+
+test('a command says so if the built-in tool that it needs is replaced', async () => {
+  const own = await serving(defineTool({ name: 'list_files', description: '', run: () => 'own' }));
+  const { code, stderr } = await runCli(['files', 'list', '--url', own.url]);
+  expect(code).not.toBe(0);
+  expect(stderr).toContain('needs the built-in "list_files"');
 });
 
 test("list_files shows a file's path, which Redis holds only sealed", async () => {

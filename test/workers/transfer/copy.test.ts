@@ -532,14 +532,20 @@ test('a bucket is listed to its last page, and one that cannot be written stops 
   expect(origin.served()).toEqual([]);
 });
 
-test("a user's own copy_files takes the place of the built-in one", () => {
-  const own = defineTool({ name: 'copy_files', description: 'Mine.', run: () => 'mine' });
-  for (const tools of [
-    [own, ...transferTools()],
-    [...transferTools(), own],
-  ])
-    expect(createRegistry(tools).get('copy_files')).toBe(own);
-});
+test.each(['copy_files', 'download'])(
+  "a user's own %s takes the place of the built-in one",
+  (name) => {
+    const mine = () => defineTool({ name, description: 'Mine.', run: () => 'mine' });
+    const own = mine();
+    for (const tools of [
+      [own, ...transferTools()],
+      [...transferTools(), own],
+    ]) {
+      expect(createRegistry(tools).get(name)).toBe(own);
+      expect(() => createRegistry([...tools, mine()])).toThrow(`Two tools are named "${name}"`);
+    }
+  },
+);
 
 test('a Hugging Face repository arrives as of one commit, and the token goes only to the Hub, for its operator', async () => {
   const hub = await startHub({ token: 'hf_secret', pageSize: 2 });

@@ -3,11 +3,14 @@ import { join } from 'node:path';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { FRONT_END_TOOLS } from '../../../src/cli/wrapped-tools.js';
+import { createLog } from '../../../src/base/log/logger.js';
+import { HANDLE_TOOLS, withWrappedTools } from '../../../src/cli/wrapped-tools.js';
+import { builtIn, defineTool, type Tool } from '../../../src/tool/define-tool.js';
+import { createRegistry } from '../../../src/tool/registry.js';
 import type { ProcessDeployment } from '../../support/deployment.js';
 import { sdkClient } from '../../support/official.js';
 import { Wire2026 } from '../../support/wire.js';
-import { deployWrapping, referenceServer, textOf } from './wrapping.js';
+import { configure, deployWrapping, referenceServer, textOf } from './wrapping.js';
 
 const NETWORK = { HTTPS_PROXY: 'http://127.0.0.1:9', NODE_EXTRA_CA_CERTS: '/dev/null' };
 let longhaul: ProcessDeployment;
@@ -59,7 +62,16 @@ describe('the reference servers, wrapped', () => {
         (name: string) => !name.startsWith('fs_') && !originals.some((tool) => tool.name === name),
       );
     expect(others.toSorted()).toEqual(
-      ['download', 'upload', 'copy_files', 'preview_file', ...FRONT_END_TOOLS].toSorted(),
+      [
+        'download',
+        'upload',
+        'copy_files',
+        'create_upload',
+        'list_files',
+        'preview_file',
+        'delete_file',
+        ...HANDLE_TOOLS,
+      ].toSorted(),
     );
   });
 
@@ -163,4 +175,13 @@ describe('the reference servers, wrapped', () => {
     expect(textOf(ended)).toMatch(/^# Research Report: python \(programming/);
     expect(ended.result._meta).toBeUndefined();
   });
+});
+
+test("a server's tool takes the place of a built-in one, and not of the user's own", async () => {
+  const echo = defineTool({ name: 'echo', description: 'Not wrapped.', run() {} });
+  const config = configure({ everything: referenceServer('everything') });
+  const beside = (tool: Tool) =>
+    withWrappedTools(createRegistry([tool]), config, createLog('test', 'silent'));
+  expect((await beside(builtIn(echo))).get('echo')!.description).not.toBe(echo.description);
+  await expect(beside(echo)).rejects.toThrow('have a tool named "echo"');
 });

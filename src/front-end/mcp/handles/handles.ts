@@ -52,10 +52,12 @@ export class Handles {
       ...tool,
       serve: (input, caller) => tool.call(input, caller),
     }));
-    for (const tool of [...quick, ...handleTools(api.tasks)]) {
-      if (tools.has(tool.name) && !tool.replaceable) {
-        throw new SetupError(`"${tool.name}" is the name of a built-in tool.`, 'Rename yours.');
-      }
+    // A user's tool takes the place of any other built-in one, but a handle is of no use without these.
+    const needed = handleTools(api.tasks);
+    const clash = needed.find(({ name }) => tools.has(name));
+    if (clash)
+      throw new SetupError(`"${clash.name}" is the name of a built-in tool.`, 'Rename yours.');
+    for (const tool of [...quick, ...needed]) {
       this.#builtIn.set(tool.name, { tool, described: describeTool(tool, false) });
     }
   }
