@@ -51,7 +51,7 @@ export class Attempts {
     const args = { fence, options, keyIds: this.#keyIds };
     const { namespace } = this;
     const grant = await namespace.untilAnswered(() =>
-      namespace.runThen('claim', args, (queueWait: number, fields): Grant => ({
+      namespace.runThen('claim', args, undefined, (queueWait: number, fields): Grant => ({
         queueWait,
         fields,
       })),

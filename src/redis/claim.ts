@@ -111,10 +111,7 @@ export class Claim {
     const { keepFailed, retryOf, lock } = this.task;
     const at = (keepFailed ?? retryOf) ? lock!.since * TICKS + ++this.#writes : undefined;
     const sealed = this.#memoSeal.seal('memo', { value, at }, slot);
-    const reply = await this.run<Stop | 'over_quota' | undefined>('remember', {
-      slot,
-      payload: sealed,
-    });
+    const reply = await this.run<Stop | 'over_quota' | undefined>('remember', { slot }, sealed);
     if (reply === 'over_quota') return reply;
     this.fields.set(slot, sealed);
     this.advanced();
@@ -142,7 +139,7 @@ export class Claim {
 
   finish(ending: Ending, { leaving, budget, seen = 0 }: FinishOptions): Promise<Finished> {
     const result = 'result' in ending ? ending.result : undefined;
-    return this.run('finish', {
+    const args = {
       leaving,
       budget,
       seen,
@@ -151,10 +148,10 @@ export class Claim {
       error: ending.label,
       delay: 'delay' in ending ? ending.delay : undefined,
       message: this.#sealed('message' in ending ? ending.message : undefined),
-      payload: result && this.seal.seal('result', result),
       outcomeUnknown: (result?.isError && diagnosticsIn(result).outcome === 'unknown') || undefined,
       resultBytes: 'bytes' in ending ? ending.bytes : undefined,
-    });
+    };
+    return this.run('finish', args, result && this.seal.seal('result', result));
   }
 
   /** Puts the task back in its queue, as if it had not been claimed. */
@@ -167,12 +164,13 @@ export class Claim {
   }
 
   /** Runs a script under this claim's fence. */
-  run<Reply>(script: string, args: object): Promise<Reply> {
+  run<Reply>(script: string, args: object, payload?: string): Promise<Reply> {
     const { fence, seal } = this;
     const quota = this.namespace.quotaOf(this.task.owner);
     return this.namespace.runWithRetry(
       script,
       Object.assign(args, { fence, keyId: seal.keyId, quota }),
+      payload,
     );
   }
 

@@ -86,19 +86,19 @@ export class Namespace {
     return suffix === undefined ? this.#prefix + name : `${this.#prefix}${name}:${suffix}`;
   }
 
-  /** Runs `lua/<script>.lua` and applies its effects. `args` must hold no `null`, and may have a `payload`. */
-  run<Reply>(script: string, args: object): Promise<Reply> {
-    return this.runThen(script, args, (reply: Reply) => reply);
+  /** Runs `lua/<script>.lua` and applies its effects. `args` must hold no `null`. */
+  run<Reply>(script: string, args: object, payload?: string): Promise<Reply> {
+    return this.runThen(script, args, payload, (reply: Reply) => reply);
   }
 
   /** The same, but it awaits `use` before it applies the effects, which it does even if that throws. */
   async runThen<Reply, Result>(
     script: string,
-    given: object,
+    args: object,
+    payload: string | undefined,
     use: (reply: Reply, fields: Map<string, string>) => Result | Promise<Result>,
   ): Promise<Result> {
-    const { payload = '', ...args } = given as { payload?: string };
-    const [json, list] = await this.#senderOf(script)([JSON.stringify(args), payload]);
+    const [json, list] = await this.#senderOf(script)([JSON.stringify(args), payload ?? '']);
     const { reply, effects = [], failure } = JSON.parse(json) as ScriptReply<Reply>;
     const fields = new Map<string, string>();
     for (let at = 0; list && at < list.length; at += 2) fields.set(list[at]!, list[at + 1]!);
@@ -111,8 +111,8 @@ export class Namespace {
   }
 
   /** As `run`, but it tries until Redis answers or the process closes its connection. */
-  runWithRetry<Reply>(script: string, args: object): Promise<Reply> {
-    return this.untilAnswered(() => this.run<Reply>(script, args));
+  runWithRetry<Reply>(script: string, args: object, payload?: string): Promise<Reply> {
+    return this.untilAnswered(() => this.run<Reply>(script, args, payload));
   }
 
   untilAnswered<T>(work: () => Promise<T>): Promise<T> {

@@ -92,18 +92,22 @@ export class TaskRecords {
       full: call.full,
       quota: this.namespace.quotaOf(task.owner),
       session,
-      payload: seal.seal('input', input),
       keyId: seal.keyId,
       idempotency,
     };
     // A new task comes as a field, since the script has its JSON already.
     type Reply = Creation | { unreadable: string } | undefined;
-    return this.namespace.runThen('create', args, async (reply: Reply, fields) => {
-      const creation = reply ?? { task: JSON.parse(fields.get('record')!) as TaskRecord };
-      if ('unreadable' in creation) throw unreadable(creation.unreadable);
-      if ('task' in creation) await written?.(creation);
-      return creation;
-    });
+    return this.namespace.runThen(
+      'create',
+      args,
+      seal.seal('input', input),
+      async (reply: Reply, fields) => {
+        const creation = reply ?? { task: JSON.parse(fields.get('record')!) as TaskRecord };
+        if ('unreadable' in creation) throw unreadable(creation.unreadable);
+        if ('task' in creation) await written?.(creation);
+        return creation;
+      },
+    );
   }
 
   /** Whoever owns it: the caller checks. Throws `Unavailable` if the record cannot be read. */

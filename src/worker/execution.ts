@@ -80,9 +80,9 @@ export class Execution implements HeldTask {
       const loaded = this.#open(claim);
       const exit = await this.#runTool(tool, claim, loaded);
       const timeLeft = claim.task.deadline - this.deps.processes.now();
-      const ending = classify(exit, tool, { ...claim.task, timeLeft }, this.#log);
+      const ending = classify(exit, tool, { timeLeft, ...claim.task }, this.#log);
       const finished = await this.#commit(claim, ending);
-      return { ...finished, ending: finished.lost ? 'died' : (finished.outcome ?? ending.kind) };
+      return { ending: finished.lost ? 'died' : (finished.outcome ?? ending.kind), ...finished };
     });
     if (outcome && cleanUp) await this.#cleanUp(tool, claim, outcome);
   }
@@ -144,23 +144,27 @@ export class Execution implements HeldTask {
     const { settings, files, attempts } = this.deps;
     const { id: taskId, owner, path, attempt, resumable, depth = 0, caps } = claim.task;
     try {
-      const { baseUrl, trace, arguments: args, prepared, askable, ...caller } = claim.input();
+      const stored = claim.input();
+      const { baseUrl, trace, prepared, askable } = stored;
       const { keepFailed, retryOf } = claim.task;
-      const task = {
-        taskId,
-        owner,
-        scopes: scopesOf(owner, caller),
-        claims: caller.claims ?? {},
-        path,
-        attempt,
-        resumable,
-        depth,
-        capped: caps !== undefined,
-        retraces: resumable && (keepFailed ?? retryOf !== undefined),
-      };
-      const { maxResultSize } = settings;
       return {
-        input: { ...task, arguments: args, prepared, askable, memos: claim.memos(), maxResultSize },
+        input: {
+          taskId,
+          owner,
+          scopes: scopesOf(owner, stored),
+          claims: stored.claims ?? {},
+          path,
+          attempt,
+          resumable,
+          depth,
+          capped: caps !== undefined,
+          retraces: resumable && (keepFailed ?? retryOf !== undefined),
+          arguments: stored.arguments,
+          prepared,
+          askable,
+          memos: claim.memos(),
+          maxResultSize: settings.maxResultSize,
+        },
         index: files.indexFor({ namespace: attempts.namespace, fence: this.fence, owner, baseUrl }),
         baseUrl,
         trace,
@@ -176,7 +180,7 @@ export class Execution implements HeldTask {
     const [control, log] = [this.#control, this.#log];
     const { id: taskId, owner, pool, attempt } = claim.task;
     const about = { taskId, owner, tool: tool.name };
-    telemetry.emit('attemptStarted', { ...about, pool, queueWait: claim.queueWait });
+    telemetry.emit('attemptStarted', { pool, queueWait: claim.queueWait, ...about });
     log[attempt === 1 ? 'debug' : 'info']({ attempt }, 'Attempt started');
     if (!loaded) return { kind: 'failed', final: true, message: 'The stored task is corrupt.' };
 
@@ -193,7 +197,7 @@ export class Execution implements HeldTask {
     const deps = { journal, control, log, onMessage: messages?.add, progress: throttle.report };
     const exit = await (tool.isolate
       ? runIsolated(tool, input, { ...deps, index, settings })
-      : runAttempt(tool, input, { ...deps, files: createFiles({ store: files.store, index }) }));
+      : runAttempt(tool, input, { files: createFiles({ store: files.store, index }), ...deps }));
     throttle.close();
     if (messages) await messages.close();
 
@@ -206,7 +210,7 @@ export class Execution implements HeldTask {
       log.warn('The tool ignored its signal. It may still be running, but has lost its slot');
       telemetry.emit('abandoned', about);
     }
-    telemetry.emit('attemptEnded', { ...about, duration: now - startedAt });
+    telemetry.emit('attemptEnded', { duration: now - startedAt, ...about });
     return exit;
   }
 

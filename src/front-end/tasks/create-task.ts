@@ -95,7 +95,7 @@ async function admitCall(
     ...checks,
   });
   return {
-    task: { ...task, path: call.path, retention: retentionOf(call, settings) },
+    task: Object.assign(task, { path: call.path, retention: retentionOf(call, settings) }),
     timeout,
     startAt: call.startAt,
     input: {
@@ -137,16 +137,13 @@ export async function writeTask(deps: CreateTaskDeps, admitted: AdmittedTask): P
   // With a key, Redis is still asked: a repeated call must find the task that it has made.
   if (full && admitted.idempotencyKey === undefined) throw refusal('redis_memory', settings);
   const newTask: NewTask = {
-    ...admitted,
-    task: {
-      ...admitted.task,
-      keepFailed: settings.keepFailed || undefined,
-      taskLogs: settings.taskLogs || undefined,
-    },
     maxTasks: settings.maxTasks,
     maxTasksPerOwner: settings.maxTasksPerOwner,
     full,
+    ...admitted,
   };
+  newTask.task.keepFailed = settings.keepFailed || undefined;
+  newTask.task.taskLogs = settings.taskLogs || undefined;
   try {
     const creation = await deps.records.create(newTask, (written) => confirm(deps, written));
     if (creation.refused) throw refusal(creation.refused, settings);

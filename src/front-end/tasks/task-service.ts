@@ -44,7 +44,9 @@ export class TaskService {
   }
 
   async create(call: Call): Promise<TaskSnapshot> {
-    const record = await traceCreation(call, (trace) => createTask(this.deps, { ...call, trace }));
+    const record = await traceCreation(call, (trace) =>
+      createTask(this.deps, trace === call.trace ? call : { ...call, trace }),
+    );
     return this.#openFresh(record);
   }
 
@@ -61,7 +63,10 @@ export class TaskService {
   async withResult(caller: Caller, task: TaskSnapshot): Promise<TaskSnapshot> {
     const { outcome } = task.record;
     const lacking = !task.result && (outcome === 'succeeded' || outcome === 'tool_error');
-    return lacking ? this.get(caller, task.id) : task;
+    if (!lacking) return task;
+    // The result is missing if the task has expired since, or a failover has lost its ending.
+    task.result = await this.#results.of(task.record).catch(() => undefined);
+    return task.result ? task : this.get(caller, task.id);
   }
 
   /** Those of the ids that are the caller's. */

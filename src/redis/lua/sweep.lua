@@ -14,10 +14,13 @@ end
 
 local ids = call('ZRANGE', key('task-expiries'), '-inf', now - 1, 'BYSCORE', 'LIMIT', 0, args.batch)
 if #ids == 0 then return { more = false } end
-for _, json in ipairs(call('HMGET', key('tombstones'), unpack(ids))) do
+for at, json in ipairs(call('HMGET', key('tombstones'), unpack(ids))) do
   -- A corrupt one must not hold up the others.
   local ok, tombstone = pcall(cjson.decode, json)
-  if ok then sweep(tombstone) end
+  if ok then
+    tombstone.id = ids[at]
+    sweep(tombstone)
+  end
 end
 call('ZREM', key('task-expiries'), unpack(ids))
 call('HDEL', key('tombstones'), unpack(ids))

@@ -10,7 +10,7 @@ export function loadBullMQ(): typeof BullMQ {
   return createRequire(import.meta.url)('bullmq') as typeof BullMQ;
 }
 
-/** All that a job carries. The task's record is the truth; the job only wakes a worker. */
+/** All that a job carries, in its id. The task's record is the truth; the job only wakes a worker. */
 export interface JobData {
   taskId: string;
   generation: number;
@@ -19,6 +19,11 @@ export interface JobData {
 /** The same for the same generation, so that adding a job twice adds it once. */
 export function jobId({ taskId, generation }: JobData): string {
   return `${taskId}-${generation}`;
+}
+
+export function parseJobId(id: string): JobData {
+  const [taskId = '', generation] = id.split('-');
+  return { taskId, generation: Number(generation) };
 }
 
 /** Each pool's queue has a hash tag of its own, so that a cluster can spread them. */

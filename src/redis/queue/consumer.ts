@@ -1,10 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Job } from 'bullmq';
+import type { Job, Worker as BullWorker } from 'bullmq';
 import { ignore } from '../../base/errors.js';
-import { newId } from '../../base/id.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { Connection } from '../connection.js';
-import { type JobData, loadBullMQ, queuePrefix } from './bullmq.js';
+import { type JobData, loadBullMQ, parseJobId, queuePrefix } from './bullmq.js';
 
 const { WaitingError, Worker } = loadBullMQ();
 
@@ -23,31 +21,19 @@ export interface ConsumerOptions {
 const CLOSE_TIMEOUT = 1000;
 const RETRY_DELAY = 250;
 
-/**
- * A BullMQ worker without its own loop. That fetches jobs one by one until the queue is empty or
- * the slots are full, and only then starts the first.
- */
-class ManualWorker extends Worker<JobData, void> {
-  /** What `run` would start beside the loop. */
-  keepLocks(): Promise<void> {
-    this.lockManager.start();
-    return this.startStalledCheckTimer();
-  }
-}
-
 /** Takes one pool's jobs, as many at a time as it has slots. */
 export class Consumer {
-  readonly #worker: ManualWorker;
-  /** One for each slot that holds a job, or is fetching one. */
-  readonly #serving = new Set<Promise<void>>();
+  readonly #worker: BullWorker;
+  /** Settles once it has stopped taking, and every job that it fetched has been seen to. */
+  readonly #finished: Promise<void>;
   #borrowed = 0;
-  #fetching = false;
 
   constructor(private readonly options: ConsumerOptions) {
-    const { connection, namespace, pool, lockDuration } = options;
-    this.#worker = new ManualWorker(pool, (job, token) => this.#process(job, token), {
+    const { connection, namespace, pool, slots, lockDuration } = options;
+    this.#worker = new Worker(pool, (job, token) => this.#process(job, token), {
       connection,
       prefix: queuePrefix(namespace, pool),
+      concurrency: slots,
       lockDuration,
       stalledInterval: Math.ceil(lockDuration / 2),
       // Deaths are counted on the task. Past this count BullMQ would fail the job unseen.
@@ -55,12 +41,13 @@ export class Consumer {
       // One idle worker is woken for a job. If it dies just then, the others look again this soon.
       drainDelay: 2,
       runRetryDelay: RETRY_DELAY,
+      removeOnComplete: { count: 0 },
+      removeOnFail: { count: 0 },
       skipVersionCheck: true,
       autorun: false,
     });
     this.#worker.on('error', (error) => options.onError(error));
-    this.#worker.keepLocks().catch((error: Error) => options.onError(error));
-    this.#fillSlot();
+    this.#finished = this.#worker.run().catch((error: Error) => options.onError(error));
   }
 
   get taking(): boolean {
@@ -73,11 +60,8 @@ export class Consumer {
 
   /** Keeps a slot empty for work that runs outside any job. Returns the way to give it back. */
   borrowSlot(): () => void {
-    this.#borrowed++;
-    return () => {
-      this.#borrowed--;
-      this.#fillSlot();
-    };
+    this.#borrow(1);
+    return () => this.#borrow(-1);
   }
 
   stopTaking(): void {
@@ -93,43 +77,17 @@ export class Consumer {
    */
   async close(): Promise<void> {
     const timeoutMs = this.options.connection.status === 'ready' ? CLOSE_TIMEOUT : 0;
-    await withTimeout(timeoutMs, Promise.all(this.#serving));
+    await withTimeout(timeoutMs, this.#finished);
     await withTimeout(timeoutMs / 2, this.#worker.close(true));
   }
 
-  get #freeSlots(): number {
-    return this.options.slots - this.#borrowed - this.#serving.size;
+  #borrow(slots: number): void {
+    this.#borrowed += slots;
+    this.#worker.concurrency = Math.max(1, this.options.slots - this.#borrowed);
   }
 
-  /** One slot fetches at a time, so an idle worker has one request waiting for a job. */
-  #fillSlot(): void {
-    if (!this.taking || this.#fetching || this.#freeSlots <= 0) return;
-    const serving: Promise<void> = this.#serve()
-      .catch(async (error: Error) => {
-        this.options.onError(error);
-        // A refusal, as from a Redis that is full, would otherwise be repeated at once.
-        await sleep(RETRY_DELAY);
-      })
-      .finally(() => {
-        this.#serving.delete(serving);
-        this.#fillSlot();
-      });
-    this.#serving.add(serving);
-  }
-
-  /** Runs jobs in one slot until there is none. Completing a job fetches the next. */
-  async #serve(): Promise<void> {
-    const token = newId();
-    this.#fetching = true;
-    let job: Job<JobData, void> | void = await this.#worker
-      .getNextJob(token)
-      .finally(() => (this.#fetching = false));
-    if (job) this.#fillSlot();
-    while (job) job = await this.#worker.processJob(job, token, () => this.#freeSlots >= 0);
-  }
-
-  async #process(job: Job<JobData>, token: string | undefined): Promise<void> {
-    if (this.taking) return this.options.handle(job.name, job.data);
+  async #process(job: Job, token: string | undefined): Promise<void> {
+    if (this.taking) return this.options.handle(job.name, parseJobId(job.id!));
     // A fetch that was under way has brought one more.
     await job.moveToWait(token);
     throw new WaitingError();

@@ -3,11 +3,11 @@ import { ignore } from '../../base/errors.js';
 import type { Connection } from '../connection.js';
 import type { Repair } from '../maintenance.js';
 import type { Job } from '../namespace.js';
-import { type JobData, jobId, loadBullMQ, queuePrefix } from './bullmq.js';
+import { jobId, loadBullMQ, queuePrefix } from './bullmq.js';
 
 /** The producing side of every pool's BullMQ queue. */
 export class Queues {
-  readonly #queues = new Map<string, BullQueue<JobData>>();
+  readonly #queues = new Map<string, BullQueue>();
 
   /** `connection` must have the offline mode `fail`: with Redis away, `add` would otherwise hang. */
   constructor(
@@ -16,12 +16,10 @@ export class Queues {
   ) {}
 
   async add(job: Job): Promise<void> {
-    const { taskId, generation, priority } = job;
-    await this.#queue(job.pool).add(
-      job.tool,
-      { taskId, generation },
-      { jobId: jobId(job), priority, removeOnComplete: true, removeOnFail: true },
-    );
+    await this.#queue(job.pool).add(job.tool, undefined, {
+      jobId: jobId(job),
+      priority: job.priority,
+    });
   }
 
   /** Only tidies: a job that outlives its task is dropped by the worker that takes it. */
@@ -65,11 +63,11 @@ export class Queues {
     await Promise.allSettled([...this.#queues.values()].map((queue) => queue.close()));
   }
 
-  #queue(pool: string): BullQueue<JobData> {
+  #queue(pool: string): BullQueue {
     let queue = this.#queues.get(pool);
     if (!queue) {
       const { Queue } = loadBullMQ();
-      queue = new Queue<JobData>(pool, {
+      queue = new Queue(pool, {
         connection: this.connection,
         prefix: queuePrefix(this.namespace, pool),
         // Each of these would be sent once, and a failure then would spoil the queue for good.

@@ -22,7 +22,10 @@ export function checkIndexes(keyspace: Keyspace, prefix = PREFIX) {
   const records = recordsOf(keyspace, prefix);
 
   // What has expired is still counted until the sweep has read its entry.
-  const tombstones = Object.values<string>(stored('tombstones')).map((json) => JSON.parse(json));
+  const tombstones = Object.entries<string>(stored('tombstones')).map(([id, json]) => ({
+    id,
+    ...JSON.parse(json),
+  }));
   for (const { id } of tombstones) enter('task-expiries', id);
   for (const { id, charged } of tombstones)
     deepStrictEqual(charged, records.get(id)?.charged ?? charged);

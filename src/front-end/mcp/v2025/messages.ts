@@ -7,7 +7,7 @@ import { commonFields } from '../projection.js';
 import { type Client, VERSION_2025 } from './handshake.js';
 
 export function wireTask(task: TaskSnapshot): JsonObject {
-  return { ...commonFields(task), ttl: task.ttl, pollInterval: task.pollInterval };
+  return Object.assign(commonFields(task), { ttl: task.ttl, pollInterval: task.pollInterval });
 }
 
 /** The `_meta` that ties a message to a task. */

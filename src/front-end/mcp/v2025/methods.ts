@@ -139,7 +139,7 @@ export class Mcp2025 {
       }
       return cancellable(context, async () => {
         const askable = session?.askable ?? [];
-        const started = await handles.start({ ...params, caller, askable, askClient });
+        const started = await handles.start({ caller, askable, askClient, ...params });
         if ('content' in started) return started;
         return awaitPlainCall(context, handles, started, params.progressToken);
       });
@@ -152,7 +152,6 @@ export class Mcp2025 {
     }
     const create = async (): Promise<object> => {
       const task = await api.tasks.create({
-        ...params,
         caller,
         tool,
         path: 'tasks_2025',
@@ -160,6 +159,7 @@ export class Mcp2025 {
         askClient,
         retention: readTtl(asTask.ttl),
         session: client.id,
+        ...params,
       });
       await cancelIfAbandoned(api, exchange, task.id, false);
       // An idempotency key may have found another session's task. It is followed after the reply

@@ -17,11 +17,6 @@ end
 -- The reconciler's own state, and the pools that are paused.
 local RECONCILER = key('upkeep')
 
--- Redis would format a number as a float, which is slow, and gives a large one an exponent.
-local function integer(number)
-  return string.format('%d', number)
-end
-
 local function score_at(sorted_set, rank)
   return tonumber(call('ZRANGE', sorted_set, rank, rank, 'WITHSCORES')[2])
 end
@@ -51,7 +46,8 @@ end
 local function write_totals()
   for hash, changes in pairs(total_changes) do
     for field, change in pairs(changes) do
-      if change ~= 0 and call('HINCRBY', hash, field, integer(change)) <= 0 then call('HDEL', hash, field) end
+      -- Formatted here, since Lua would write a large number with an exponent.
+      if change ~= 0 and call('HINCRBY', hash, field, string.format('%d', change)) <= 0 then call('HDEL', hash, field) end
     end
   end
 end

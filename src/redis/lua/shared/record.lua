@@ -93,7 +93,7 @@ local function set_timer(task)
   elseif task.state == 'queued' and not task.enqueued then
     due = math.min(due, now + JOB_CHECK_DELAY)
   end
-  call('ZADD', key('task-timers'), integer(due), task.id)
+  call('ZADD', key('task-timers'), due, task.id)
   reconcile_at(due)
 end
 
@@ -103,10 +103,11 @@ end
 
 -- Redis drops a record on time even if no process is running. This outlives it, for sweep.lua.
 local function leave_tombstone(task, expiry)
-  local tombstone = {}
-  for _, name in ipairs({ 'id', 'owner', 'parent', 'tool', 'outcome', 'createdAt', 'endedAt', 'sequence', 'charged', 'resultBytes', 'keys', 'sessions' }) do
-    tombstone[name] = task[name]
-  end
+  local tombstone = {
+    owner = task.owner, keys = task.keys, sessions = task.sessions, resultBytes = task.resultBytes, charged = task.charged,
+    parent = task.parent, tool = task.tool, outcome = task.outcome,
+    createdAt = task.createdAt, endedAt = task.endedAt, sequence = task.sequence,
+  }
   call('HSET', key('tombstones'), task.id, cjson.encode(tombstone))
   call('ZADD', key('task-expiries'), expiry, task.id)
 end
@@ -136,7 +137,7 @@ local function save(task, keep_timer)
   local hash, json = key('task', task.id), cjson.encode(task)
   call('HSET', hash, 'record', json)
   if task.state == 'done' then
-    local expiry = integer(expiry_of(task))
+    local expiry = expiry_of(task)
     leave_tombstone(task, expiry)
     call('ZREM', key('task-timers'), task.id)
     -- After the write: a time that has just passed deletes the key, and a write would revive it.
@@ -148,7 +149,7 @@ local function save(task, keep_timer)
 
   -- A resumed stream reads its session's feed from where it stopped. Open questions sort last
   -- for ever, so that each new stream finds them.
-  local position = (task.questions and not task.outcome) and '+inf' or integer(task.updatedAt)
+  local position = (task.questions and not task.outcome) and '+inf' or task.updatedAt
   for session in pairs(task.sessions or {}) do
     call('ZADD', key('feed', session), position, task.id)
   end
