@@ -30,7 +30,7 @@ async function attempt(run: RunMessage, control: Control): Promise<Exit> {
     log.error({ err }, 'The isolated tool cannot be loaded');
     return { kind: 'failed', final: true, message: 'The isolated tool cannot be loaded.' };
   }
-  const files = lazyFiles(async () => ({ store: await openStore(run.store), index: services }));
+  const files = lazyFiles(async () => ({ store: await openStore(run.store), catalog: services }));
   const deps = { control, log, files, journal: services, progress: link.progress };
   return runAttempt(
     tool,

@@ -27,7 +27,7 @@ async function openSession() {
   );
   const transport = new StreamableHTTPServerTransport({
     sessionIdGenerator: randomUUID,
-    enableJsonResponse: process.argv[2] === 'json',
+    enableJsonResponse: true,
     onsessioninitialized: (id) => transports.set(id, transport),
   });
   await server.connect(transport);

@@ -5,6 +5,8 @@ import { type Contender, type Figure, median, timed } from './measure.js';
 export interface Metered {
   run: Contender;
   cost(): Figure;
+  /** For each round, in µs. */
+  costIn(process: string): number[];
 }
 
 /** `perSecond` gives a rate. The cost is for one piece of that work, in each of the processes. */
@@ -23,6 +25,7 @@ export function metered(
       if (!warmingUp) rounds.push(spent().map((total, at) => (total - before[at]!) / count));
       return rate;
     },
+    costIn: (name) => rounds.map((round) => round[Object.keys(processes).indexOf(name)]!),
     cost() {
       const parts = Object.keys(processes).map(
         (name, at) => `${name} ${Math.round(median(rounds.map((round) => round[at]!)))} µs`,

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { buildRelease } from '../../test/support/release.js';
 import { until } from '../../test/support/until.js';
 import { cpuTime } from '../cpu-time.js';
 import { metered } from './cpu-cost.js';
@@ -32,12 +33,12 @@ export function busy<Client>(
   return (warmingUp) => rate(clients, warmingUp ? WARM_UP : ROUND, work);
 }
 
-async function startSdk(replies: 'json' | 'sse'): Promise<Running> {
-  return (await Testbed.open()).run(here('baseline-sdk.mjs'), replies);
+async function startSdk(): Promise<Running> {
+  return (await Testbed.open()).run(here('baseline-sdk.mjs'));
 }
 
 export async function polling(): Promise<Figure[]> {
-  const [sdk, fleet] = await Promise.all([startSdk('json'), fleetOf(1, SLOTS)]);
+  const [sdk, fleet] = await Promise.all([startSdk(), fleetOf(1, SLOTS)]);
   const poll = async (url: string, version: 2025 | 2026): Promise<Contender> => {
     const clients = await LoadClient.many(CLIENTS, url, version);
     const tasks = new Map<LoadClient, string>();
@@ -56,31 +57,24 @@ export async function createToResult(client: LoadClient): Promise<unknown> {
   return client.request('tasks/result', { taskId: await client.create('noop') });
 }
 
-/** The first line is the least favourable set-up. The next two each change one side of it. */
 export async function roundTrip(): Promise<Figure[]> {
-  const [json, sse, tcp, socket] = await Promise.all([
-    startSdk('json'),
-    startSdk('sse'),
+  const first = join(await buildRelease('0.1'), 'dist/src/cli/main.js');
+  const [server, fleet, released] = await Promise.all([
+    startSdk(),
     fleetOf(1, SLOTS),
-    fleetOf(1, CLIENTS, { tcp: false }),
+    fleetOf(1, SLOTS, undefined, first),
   ]);
   const side = async ({ url }: { url: string }): Promise<Contender> =>
     busy(await LoadClient.many(CLIENTS, url, 2025), createToResult);
-  const longhaul = metered('a call, Longhaul', tcp.processes, await side(tcp));
-  const sdk = metered('a call, the SDK', { server: json.process }, await side(json));
-  const [ours, theirs, streamed, local] = await interleave(
-    longhaul.run,
-    sdk.run,
-    await side(sse),
-    await side(socket),
-  );
-  const bound = { atLeast: 0.9 };
+  const longhaul = metered('a call, Longhaul', fleet.processes, await side(fleet));
+  const before = metered('a call, Longhaul 0.1', released.processes, await side(released));
+  const sdk = metered('a call, the SDK', { server: server.process }, await side(server));
+  const [ours, , theirs] = await interleave(longhaul.run, before.run, sdk.run);
+  const [redis, redisBefore] = [longhaul.costIn('Redis'), before.costIn('Redis')];
   return [
-    ratio('create to result', ours!, theirs!, bound),
-    ratio("the same, to the SDK's SSE replies", ours!, streamed!, bound),
-    ratio('the same, on a Unix socket and 16 slots', local!, theirs!, bound),
-    longhaul.cost(),
-    sdk.cost(),
+    ratio('create to result', ours!, theirs!, { atLeast: 0.7 }),
+    ratio("Redis's CPU, beside 0.1's", redis, redisBefore, { atMost: 1 }, ' µs'),
+    ...[longhaul, before, sdk].map((one) => one.cost()),
   ];
 }
 

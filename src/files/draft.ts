@@ -13,13 +13,13 @@ import {
   wrongHash,
   wrongSize,
 } from './file-errors.js';
-import { type FileIndex, type FileRecord, isRefused, type Reservation } from './file-index.js';
+import { type FileCatalog, type FileRecord, isRefused, type Reservation } from './file-catalog.js';
 import { safeName } from './file-name.js';
 
 /** What `ctx.files` is built on: the bytes, and the records. */
 export interface FileDeps {
   store: BlobStore;
-  index: FileIndex;
+  catalog: FileCatalog;
 }
 
 interface Mark {
@@ -40,13 +40,13 @@ export async function describe(store: BlobStore, record: FileRecord): Promise<St
 }
 
 /** An unknown id is not an error. */
-export async function removeFile({ store, index }: FileDeps, file: string): Promise<void> {
-  const reply = await index.remove(file);
+export async function removeFile({ store, catalog }: FileDeps, file: string): Promise<void> {
+  const reply = await catalog.remove(file);
   if (!isRefused(reply)) await store.remove(file);
   else if (reply.refused !== 'not_found') throw refusalError(reply);
 }
 
-/** Starts writing, from zero, a draft that is already recorded in the index. */
+/** Starts writing, from zero, a draft that is already recorded in the catalog. */
 export async function startDraft(
   deps: FileDeps,
   file: string,
@@ -66,10 +66,10 @@ export async function resumeDraft(deps: FileDeps, text: string): Promise<Draft |
   const mark = JSON.parse(text) as Mark;
   if (mark.format !== MARK_FORMAT || !isId(mark.file)) return undefined;
   const { file, size } = mark;
-  const reservation = await deps.index.reserve(file, 0, 0);
+  const reservation = await deps.catalog.reserve(file, 0, 0);
   if (isRefused(reservation)) {
     if (reservation.refused !== 'not_found') throw refusalError(reservation);
-    const record = await deps.index.use(file);
+    const record = await deps.catalog.use(file);
     return isRefused(record) ? undefined : committedDraft(deps.store, record, text);
   }
   const resumed = deps.store.resume(file, mark.state, optionsOf(deps, file, reservation, size));
@@ -78,8 +78,8 @@ export async function resumeDraft(deps: FileDeps, text: string): Promise<Draft |
 }
 
 /** Throws if this writer has been replaced. */
-async function confirm({ index }: FileDeps, file: string): Promise<void> {
-  granted(await index.reserve(file, 0, 0));
+async function confirm({ catalog }: FileDeps, file: string): Promise<void> {
+  granted(await catalog.reserve(file, 0, 0));
 }
 
 function optionsOf(
@@ -190,7 +190,7 @@ class OpenDraft implements Draft {
       throw wrongHash(options.sha256, sha256);
     }
     const name = safeName(options.name);
-    const record = granted(await deps.index.commit({ file, blob, name, path, size, sha256 }));
+    const record = granted(await deps.catalog.commit({ file, blob, name, path, size, sha256 }));
     // The file is committed. Other blobs that cannot be removed now are removed with the file.
     await deps.store.remove(file, record.blob).catch(ignore);
     return describe(deps.store, record);
@@ -233,7 +233,7 @@ class OpenDraft implements Draft {
 
   async #reserve(need: number): Promise<void> {
     const want = need + Math.min(need, MAX_RESERVE_AHEAD);
-    const { reserved } = granted(await this.deps.index.reserve(this.file, need, want));
+    const { reserved } = granted(await this.deps.catalog.reserve(this.file, need, want));
     this.reserved = Math.max(this.reserved, reserved);
   }
 }

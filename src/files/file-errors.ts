@@ -2,7 +2,7 @@ import { codeOf } from '../base/errors.js';
 import { formatSize } from '../base/quantity.js';
 import { AbortReason, overRedisQuota, ToolError } from '../tool/errors.js';
 import { statusOf } from './blobs/s3/protocol.js';
-import { isRefused, type Refused } from './file-index.js';
+import { isRefused, type Refused } from './file-catalog.js';
 
 const MAKE_ROOM = 'Remove files that are no longer needed with delete_file, then try again.';
 

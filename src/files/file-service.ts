@@ -4,7 +4,7 @@ import type { Namespace } from '../redis/namespace.js';
 import type { Settings } from '../settings/settings.js';
 import type { BlobStore } from './blobs/blob-store.js';
 import { openStore, storeOptions } from './blobs/open-store.js';
-import { type FileIndex, type FileRecord, isRefused, type Refused } from './file-index.js';
+import { type FileCatalog, type FileRecord, isRefused, type Refused } from './file-catalog.js';
 import { Links } from './links.js';
 import { FileRecords } from './records.js';
 import { Sweeper } from './sweeper.js';
@@ -52,9 +52,9 @@ export class FileService {
     return this.deps.now();
   }
 
-  indexFor({ namespace, fence, owner, baseUrl }: AttemptScope): FileIndex {
+  catalogFor({ namespace, fence, owner, baseUrl }: AttemptScope): FileCatalog {
     const records = new FileRecords(namespace, this.deps.keyring, this.deps.settings);
-    const plain = records.index({ owner, fence });
+    const plain = records.catalog({ owner, fence });
     const link = (reply: FileRecord | Refused): FileRecord | Refused =>
       isRefused(reply) ? reply : this.linked(reply, baseUrl);
     return {

@@ -3,7 +3,7 @@ import { ToolContractError } from '../tool/errors.js';
 import type { Draft, Files } from '../tool/files.js';
 import { describe, type FileDeps, removeFile, resumeDraft, startDraft } from './draft.js';
 import { bytesMissing, granted, refusalError } from './file-errors.js';
-import type { FileRecord, Room } from './file-index.js';
+import type { FileRecord, Room } from './file-catalog.js';
 import { markedId } from './store-mark.js';
 
 /** What only the built-in tools use of `ctx.files`. */
@@ -29,13 +29,13 @@ export interface InternalFiles extends Files {
   expiresAt(file: string): Promise<string>;
 }
 
-/** `ctx.files`, over any blob store and any file index. */
+/** `ctx.files`, over any blob store and any file catalog. */
 export function createFiles(deps: FileDeps): InternalFiles {
-  const { store, index } = deps;
+  const { store, catalog } = deps;
 
   async function find(file: string): Promise<FileRecord> {
     if (!isId(file)) throw refusalError({ refused: 'not_found' });
-    return granted(await index.use(file));
+    return granted(await catalog.use(file));
   }
 
   async function draft({
@@ -48,8 +48,8 @@ export function createFiles(deps: FileDeps): InternalFiles {
     if (chosen !== undefined && !isId(chosen)) {
       throw new ToolContractError('A draft was begun under something that is not a file id.');
     }
-    const file = chosen ?? markedId(await index.storeMark());
-    const reservation = granted(await index.begin(file, size ?? 0, chosen !== undefined));
+    const file = chosen ?? markedId(await catalog.storeMark());
+    const reservation = granted(await catalog.begin(file, size ?? 0, chosen !== undefined));
     return startDraft(deps, file, reservation, size);
   }
 
@@ -80,12 +80,14 @@ export function createFiles(deps: FileDeps): InternalFiles {
       if (isId(file)) await removeFile(deps, file);
     },
 
-    confirm: async () => void granted(await index.confirm()),
-    idFor: async (seed) => markedId(await index.storeMark(), digest('file', seed)),
-    room: () => index.room(),
-    leave: async (key, state, file) => void granted(await index.leave(key, { state, draft: file })),
-    take: async (key) => granted(await index.take(key)).state,
-    expiresAt: async (file) => new Date(granted(await index.expiry(file)).keptUntil).toISOString(),
+    confirm: async () => void granted(await catalog.confirm()),
+    idFor: async (seed) => markedId(await catalog.storeMark(), digest('file', seed)),
+    room: () => catalog.room(),
+    leave: async (key, state, file) =>
+      void granted(await catalog.leave(key, { state, draft: file })),
+    take: async (key) => granted(await catalog.take(key)).state,
+    expiresAt: async (file) =>
+      new Date(granted(await catalog.expiry(file)).keptUntil).toISOString(),
   };
 }
 

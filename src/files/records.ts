@@ -3,7 +3,7 @@ import { digest } from '../base/id.js';
 import type { Keyring, Sealed } from '../base/secret/keyring.js';
 import type { Fence } from '../redis/claim.js';
 import { listOf, type LuaList, type Namespace } from '../redis/namespace.js';
-import type { FileIndex, FileRecord, Refused, Reservation } from './file-index.js';
+import type { FileCatalog, FileRecord, Refused, Reservation } from './file-catalog.js';
 import { ensureStoreMark, readStoreMark } from './store-mark.js';
 
 export interface FileLimits {
@@ -67,7 +67,7 @@ export class FileRecords {
     private readonly limits: FileLimits,
   ) {}
 
-  index(actor: FileActor): FileIndex {
+  catalog(actor: FileActor): FileCatalog {
     const run = <Reply>(script: string, args: object): Promise<Reply> => {
       const all = this.#withLimits({ ...actor, ...args });
       return actor.fence

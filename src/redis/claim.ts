@@ -95,11 +95,11 @@ export class Claim {
     const { createdAt, retryOf } = this.task;
     return [...this.fields]
       .filter(([field]) => field.startsWith('memo:'))
-      .map(([slot, sealed]) => {
-        const { value, at } = this.#memoSeal.open('memo', sealed, slot);
-        if (!retryOf || (at ?? 0) > createdAt * TICKS) return [slot, value];
+      .map(([memoId, sealed]) => {
+        const { value, at } = this.#memoSeal.open('memo', sealed, memoId);
+        if (!retryOf || (at ?? 0) > createdAt * TICKS) return [memoId, value];
         // A memo without a time may be of any.
-        return [slot, value, at ?? Number.MAX_SAFE_INTEGER];
+        return [memoId, value, at ?? Number.MAX_SAFE_INTEGER];
       });
   }
 
@@ -107,13 +107,13 @@ export class Claim {
     return this.run('progress', { progress: { ...numbers, message: this.#sealed(message) } });
   }
 
-  async remember(slot: string, value: unknown): Promise<Stop | 'over_quota' | undefined> {
+  async remember(memoId: string, value: unknown): Promise<Stop | 'over_quota' | undefined> {
     const { keepFailed, retryOf, lock } = this.task;
     const at = (keepFailed ?? retryOf) ? lock!.since * TICKS + ++this.#writes : undefined;
-    const sealed = this.#memoSeal.seal('memo', { value, at }, slot);
-    const reply = await this.run<Stop | 'over_quota' | undefined>('remember', { slot }, sealed);
+    const sealed = this.#memoSeal.seal('memo', { value, at }, memoId);
+    const reply = await this.run<Stop | 'over_quota' | undefined>('remember', { memoId }, sealed);
     if (reply === 'over_quota') return reply;
-    this.fields.set(slot, sealed);
+    this.fields.set(memoId, sealed);
     this.advanced();
     return reply;
   }

@@ -34,13 +34,13 @@ export function childResult(seal: TaskSeal, item: string): ChildResult {
  */
 export async function keptItems(
   claim: Claim,
-  { slot, tool, inputs }: Extract<Wait, { kind: 'children' }>,
+  { waitId, tool, inputs }: Extract<Wait, { kind: 'children' }>,
   from: number,
   count: number,
 ): Promise<({ resultBytes?: number } | undefined)[]> {
   if (!claim.task.retryOf) return [];
   const page = inputs.slice(from, from + count);
-  const fields = page.map((_input, at) => `${slot}:${from + at}`);
+  const fields = page.map((_input, at) => `${waitId}:${from + at}`);
   return (await claim.read('items', fields)).map((item, at) => {
     if (!item) return undefined;
     const { ending, result } = openItem(claim.seal, item);

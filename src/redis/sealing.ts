@@ -64,16 +64,16 @@ export class TaskSeal {
   }
 
   /** What a callback's URL ends with. It does not show the task's id, which may be a credential. */
-  callbackToken(slot: string): string {
-    return this.keyring.seal(`${this.taskId}::${slot}`, 'callback');
+  callbackToken(waitId: string): string {
+    return this.keyring.seal(`${this.taskId}::${waitId}`, 'callback');
   }
 
-  seal<Part extends keyof Contents>(part: Part, value: Contents[Part], slot = ''): Sealed {
-    return this.keyring.seal(value, `task ${this.taskId} ${part} ${slot}`);
+  seal<Part extends keyof Contents>(part: Part, value: Contents[Part], id = ''): Sealed {
+    return this.keyring.seal(value, `task ${this.taskId} ${part} ${id}`);
   }
 
-  open<Part extends keyof Contents>(part: Part, sealed: Sealed, slot = ''): Contents[Part] {
-    return this.keyring.open(sealed, `task ${this.taskId} ${part} ${slot}`);
+  open<Part extends keyof Contents>(part: Part, sealed: Sealed, id = ''): Contents[Part] {
+    return this.keyring.open(sealed, `task ${this.taskId} ${part} ${id}`);
   }
 
   /** For the optional messages in a record. */
@@ -89,8 +89,8 @@ const CALLBACK_TOKEN = /^[\da-f]{8}\.[\w-]{128}$/;
 export function openCallbackToken(
   keyring: Keyring,
   token: string,
-): { taskId: string; slot: string } | undefined {
+): { taskId: string; waitId: string } | undefined {
   const text = CALLBACK_TOKEN.test(token) ? keyring.tryOpen<string>(token, 'callback') : undefined;
-  const [taskId, slot] = text?.split('::') ?? [];
-  return taskId && slot ? { taskId, slot } : undefined;
+  const [taskId, waitId] = text?.split('::') ?? [];
+  return taskId && waitId ? { taskId, waitId } : undefined;
 }

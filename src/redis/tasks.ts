@@ -153,15 +153,16 @@ export class TaskRecords {
    * A copy of the record in which these of its open questions have their `sealed` text. One that has
    * been answered since is left without.
    */
-  async withQuestions(record: TaskRecord, slots: string[]): Promise<TaskRecord> {
-    const absent = slots.filter(
-      (slot) => record.questions?.[slot] && !record.questions[slot].sealed,
+  async withQuestions(record: TaskRecord, waitIds: string[]): Promise<TaskRecord> {
+    const absent = waitIds.filter(
+      (waitId) => record.questions?.[waitId] && !record.questions[waitId].sealed,
     );
     if (absent.length === 0 || record.outcome) return record;
     const texts = await this.#reader.read(this.namespace.key('questions', record.id), absent);
     const questions = { ...record.questions };
     absent.forEach(
-      (slot, at) => (questions[slot] = { ...questions[slot]!, sealed: texts[at] ?? undefined }),
+      (waitId, at) =>
+        (questions[waitId] = { ...questions[waitId]!, sealed: texts[at] ?? undefined }),
     );
     return { ...record, questions };
   }
@@ -179,7 +180,7 @@ export class TaskRecords {
     return this.#change('cancel', { owner, taskId });
   }
 
-  /** `answers` are by slot. */
+  /** `answers` are by wait id. */
   answer(
     owner: string,
     taskId: string,
@@ -187,7 +188,10 @@ export class TaskRecords {
     dismissed: string[] = [],
   ): Promise<{ task: TaskRecord; applied: number } | undefined> {
     const seal = this.sealOf(taskId);
-    const sealed = [...answers].map(([slot, answer]) => [slot, seal.seal('answer', answer, slot)]);
+    const sealed = [...answers].map(([waitId, answer]) => [
+      waitId,
+      seal.seal('answer', answer, waitId),
+    ]);
     return this.#change('answer', {
       owner,
       taskId,
@@ -199,27 +203,27 @@ export class TaskRecords {
   }
 
   /** A callback's schema. `undefined` once it has been resolved, or its task is done. */
-  async readCallback(taskId: string, slot: string): Promise<{ schema?: JsonObject } | undefined> {
+  async readCallback(taskId: string, waitId: string): Promise<{ schema?: JsonObject } | undefined> {
     const key = this.namespace.key('task', taskId);
-    const json = await this.namespace.command((redis) => redis.hget(key, `wait:${slot}`));
+    const json = await this.namespace.command((redis) => redis.hget(key, `wait:${waitId}`));
     const wait = JSON.parse(json ?? '{}') as { sealed?: Sealed; resolved?: true };
     return wait.sealed && !wait.resolved
-      ? this.sealOf(taskId).open('wait', wait.sealed, slot)
+      ? this.sealOf(taskId).open('wait', wait.sealed, waitId)
       : undefined;
   }
 
   /** `taken` is false if the callback had been resolved, or its task has ended. */
   resolveCallback(
     { id: taskId, owner }: TaskRecord,
-    slot: string,
+    waitId: string,
     value: unknown,
   ): Promise<{ taken: boolean } | undefined> {
     const seal = this.sealOf(taskId);
     const quota = this.namespace.quotaOf(owner);
     return this.#change('callback', {
       taskId,
-      slot,
-      value: seal.seal('callback', { value }, slot),
+      waitId,
+      value: seal.seal('callback', { value }, waitId),
       keyId: seal.keyId,
       quota,
     });
@@ -227,14 +231,14 @@ export class TaskRecords {
 
   follow(
     follower: { owner: string; taskId: string; session: string },
-    hosted?: { slot: string; taskId: string },
+    hosted?: { waitId: string; taskId: string },
   ): Promise<void> {
     const seal = this.sealOf(follower.taskId);
     return this.namespace.run('follow', {
       ...follower,
       hosted: hosted && {
-        slot: hosted.slot,
-        sealed: seal.seal('hostedTaskId', hosted.taskId, hosted.slot),
+        waitId: hosted.waitId,
+        sealed: seal.seal('hostedTaskId', hosted.taskId, hosted.waitId),
       },
       keyId: seal.keyId,
     });

@@ -21,7 +21,7 @@ export interface AdmittedChild extends Pick<NewTask, 'task' | 'timeout'> {
   input: TaskInput;
 }
 
-/** The fields of `wait:<slot>` that a worker reads. */
+/** The fields of `wait:<waitId>` that a worker reads. */
 interface StoredWait {
   sealed: Sealed;
   added?: number;
@@ -86,12 +86,12 @@ export class StoredWaits {
     }
     try {
       const updates = await this.#begin(waits);
-      const resolved = [...waits.map(({ slot }) => slot), ...(await this.#readResolved())];
-      for (const slot of resolved) {
-        const [wait, order] = [this.#open.get(slot), this.#order.get(slot)];
+      const resolved = [...waits.map(({ waitId }) => waitId), ...(await this.#readResolved())];
+      for (const waitId of resolved) {
+        const [wait, order] = [this.#open.get(waitId), this.#order.get(waitId)];
         if (!wait || order === undefined) continue;
-        this.#open.delete(slot);
-        updates.push({ slot, order, ...(await this.#resultOf(wait)) });
+        this.#open.delete(waitId);
+        updates.push({ waitId, order, ...(await this.#resultOf(wait)) });
       }
       return updates;
     } catch (error) {
@@ -111,12 +111,12 @@ export class StoredWaits {
 
   /** Opens the waits that no earlier attempt has, and adds the children that none has. */
   async #begin(waits: Wait[]): Promise<WaitUpdate[]> {
-    const updates = new Map(waits.map((wait) => [wait.slot, this.#recall(wait)]));
+    const updates = new Map(waits.map((wait) => [wait.waitId, this.#recall(wait)]));
     const fresh = waits.flatMap((wait) => {
-      if (updates.get(wait.slot)) return [];
+      if (updates.get(wait.waitId)) return [];
       const { update, stored } = this.#encode(wait);
-      updates.set(wait.slot, update);
-      return stored ? { slot: wait.slot, wait: stored } : [];
+      updates.set(wait.waitId, update);
+      return stored ? { waitId: wait.waitId, wait: stored } : [];
     });
     const sizeOf = ({ wait }: (typeof fresh)[number]): number =>
       Math.max(wait.sealed.length, OPEN_BYTES / PAGE_ITEMS);
@@ -124,50 +124,50 @@ export class StoredWaits {
       const { refused } = await this.#run<{ refused: Record<string, WaitRefusal> }>('open-waits', {
         waits: page,
       });
-      for (const { slot } of page) {
-        if (refused[slot]) updates.set(slot, { slot, refused: refused[slot] });
+      for (const { waitId } of page) {
+        if (refused[waitId]) updates.set(waitId, { waitId, refused: refused[waitId] });
         else this.claim.advanced();
       }
     }
 
     for (const wait of waits) {
-      const update = updates.get(wait.slot)!;
+      const update = updates.get(wait.waitId)!;
       const same = (update.fingerprint ?? wait.fingerprint) === wait.fingerprint;
       if (same && !update.refused && wait.kind === 'children')
         update.refused = await this.#addItems(wait);
-      if (same && !update.refused) this.#open.set(wait.slot, wait);
+      if (same && !update.refused) this.#open.set(wait.waitId, wait);
     }
     return [...updates.values()] as WaitUpdate[];
   }
 
   /** `undefined` unless an earlier attempt opened the wait. */
-  #recall({ kind, slot }: Wait): WaitUpdate | undefined {
+  #recall({ kind, waitId }: Wait): WaitUpdate | undefined {
     const { task, fields, seal } = this.claim;
     if (kind === 'question')
-      return task.questions?.[slot] || fields.has(slot) ? { slot } : undefined;
-    const stored = parseWait(fields.get(`wait:${slot}`));
+      return task.questions?.[waitId] || fields.has(waitId) ? { waitId } : undefined;
+    const stored = parseWait(fields.get(`wait:${waitId}`));
     if (!stored) return undefined;
-    const { fingerprint, url } = seal.open('wait', stored.sealed, slot);
-    return { slot, fingerprint, url };
+    const { fingerprint, url } = seal.open('wait', stored.sealed, waitId);
+    return { waitId, fingerprint, url };
   }
 
   /** A new wait as open-waits.lua takes it, and what the attempt is to be told if that succeeds. */
   #encode(wait: Wait): { update: WaitUpdate; stored?: StoredWait & Record<string, unknown> } {
     const { seal } = this.claim;
-    const { kind, slot, fingerprint } = wait;
-    const update: WaitUpdate = { slot };
-    const sealed = (more?: object): Sealed => seal.seal('wait', { fingerprint, ...more }, slot);
+    const { kind, waitId, fingerprint } = wait;
+    const update: WaitUpdate = { waitId };
+    const sealed = (more?: object): Sealed => seal.seal('wait', { fingerprint, ...more }, waitId);
     switch (kind) {
       case 'question':
-        return { update, stored: { kind, sealed: seal.seal('question', wait.question, slot) } };
+        return { update, stored: { kind, sealed: seal.seal('question', wait.question, waitId) } };
       case 'sleep':
         return { update, stored: { kind, sealed: sealed(), delay: wait.delay, due: wait.due } };
       case 'callback': {
         const { baseUrl } = this.children.caller;
-        if (!baseUrl) return { update: { slot, refused: 'no_http' } };
-        const url = `${baseUrl}/callbacks/${seal.callbackToken(slot)}`;
+        if (!baseUrl) return { update: { waitId, refused: 'no_http' } };
+        const url = `${baseUrl}/callbacks/${seal.callbackToken(waitId)}`;
         const stored = { kind, sealed: sealed({ url, schema: wait.schema }), delay: wait.delay };
-        return { update: { slot, url }, stored };
+        return { update: { waitId, url }, stored };
       }
       case 'children': {
         const caller = seal.seal('caller', this.children.caller);
@@ -182,10 +182,10 @@ export class StoredWaits {
 
   /** Admits and stores a page of inputs at a time, from where an earlier attempt stopped. */
   async #addItems(wait: ChildrenWait): Promise<WaitRefusal | undefined> {
-    const { slot, tool, inputs } = wait;
+    const { waitId, tool, inputs } = wait;
     const admission = this.children;
     const { maxChildren } = admission;
-    let from = parseWait(this.claim.fields.get(`wait:${slot}`))?.added ?? 0;
+    let from = parseWait(this.claim.fields.get(`wait:${waitId}`))?.added ?? 0;
     while (from < inputs.length) {
       const items: object[] = [];
       const kept = await keptItems(this.claim, wait, from, PAGE_ITEMS);
@@ -213,7 +213,7 @@ export class StoredWaits {
         if (!('error' in child)) last = child;
         bytes += sealed.length;
       }
-      const page = { slot, from, items, task: last?.task, timeout: last?.timeout, maxChildren };
+      const page = { waitId, from, items, task: last?.task, timeout: last?.timeout, maxChildren };
       const reply = await this.#run<{ added: number; refused?: WaitRefusal }>('add-items', page);
       if (reply.refused) return reply.refused;
       this.claim.advanced();
@@ -222,43 +222,43 @@ export class StoredWaits {
     return undefined;
   }
 
-  /** Returns the slots that have been resolved since the last call. */
+  /** Returns the ids of the waits that have been resolved since the last call. */
   async #readResolved(): Promise<string[]> {
-    const slots: string[] = [];
+    const waitIds: string[] = [];
     while (this.#stale) {
       this.#stale = false;
-      const page = await this.claim.run<Reply & { slots: LuaList<string> }>('read-waits', {
+      const page = await this.claim.run<Reply & { waitIds: LuaList<string> }>('read-waits', {
         seen: this.seen,
         batch: PAGE_ITEMS,
       });
-      for (const slot of listOf(page.slots)) this.#order.set(slot, ++this.seen);
-      slots.push(...listOf(page.slots));
+      for (const waitId of listOf(page.waitIds)) this.#order.set(waitId, ++this.seen);
+      waitIds.push(...listOf(page.waitIds));
       this.#note(page);
     }
-    return slots;
+    return waitIds;
   }
 
   async #resultOf(wait: Wait): Promise<Partial<WaitUpdate>> {
     const { seal, fields } = this.claim;
-    const { kind, slot } = wait;
+    const { kind, waitId } = wait;
     if (kind === 'sleep') return {};
     if (kind === 'children') return this.#resultsOf(wait);
-    const sealed = fields.get(slot) ?? (await this.claim.read('task', [slot]))[0];
+    const sealed = fields.get(waitId) ?? (await this.claim.read('task', [waitId]))[0];
     if (kind === 'callback') {
       return {
-        value: sealed ? { ok: true, ...seal.open('callback', sealed, slot) } : { ok: false },
+        value: sealed ? { ok: true, ...seal.open('callback', sealed, waitId) } : { ok: false },
       };
     }
-    const answer = seal.open('answer', sealed ?? '', slot);
+    const answer = seal.open('answer', sealed ?? '', waitId);
     return { value: answer, fingerprint: answer.fingerprint };
   }
 
-  async #resultsOf({ slot, inputs }: ChildrenWait): Promise<Partial<WaitUpdate>> {
-    const [stored] = await this.claim.read('task', [`wait:${slot}`]);
+  async #resultsOf({ waitId, inputs }: ChildrenWait): Promise<Partial<WaitUpdate>> {
+    const [stored] = await this.claim.read('task', [`wait:${waitId}`]);
     if (parseWait(stored)?.tooLarge) return { refused: 'results_too_large' };
     const items = await this.claim.read(
       'items',
-      inputs.map((_input, index) => `${slot}:${index}`),
+      inputs.map((_input, index) => `${waitId}:${index}`),
     );
     // They are erased only once this worker has lost the task.
     if (items.includes(null)) throw new Stopped('lock_lost');

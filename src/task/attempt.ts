@@ -23,7 +23,7 @@ export interface Progress {
 export type InternalDetail = Pick<Progress, 'message' | 'bytes' | 'ofChildren'>;
 
 /** `inherited` is set in a retry if an earlier task stored it. It is higher for one stored later. */
-export type StoredMemo = [slot: string, value: unknown, inherited?: number];
+export type StoredMemo = [memoId: string, value: unknown, inherited?: number];
 
 /** A message of `ctx.log`. */
 export interface LogLine {
@@ -35,9 +35,9 @@ export interface LogLine {
 /** Where an attempt writes while it runs. Arguments and replies are plain JSON. */
 export interface Journal {
   /** The value is stored unless the reply is `lock_lost` or `over_quota`. */
-  remember(slot: string, value: unknown): Promise<Stop | 'over_quota' | undefined>;
+  remember(memoId: string, value: unknown): Promise<Stop | 'over_quota' | undefined>;
   /** Removes memos that a retry has taken over. */
-  forget(slots: string[]): Promise<Stop | undefined>;
+  forget(memoIds: string[]): Promise<Stop | undefined>;
   /**
    * Opens those of the waits that are new. Returns what has become known since the last call, of
    * these and of all the waits that earlier calls gave.

@@ -37,7 +37,7 @@ export function canAsk(askable: Ability[], question: Question): boolean {
 }
 
 /** The name under which a question, and then its answer, is stored. */
-export function questionSlot(key: string): string {
+export function questionWaitId(key: string): string {
   return digest('question', key);
 }
 

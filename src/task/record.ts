@@ -67,7 +67,7 @@ export interface TaskRecord {
   heldBy?: string;
   delay?: Delay;
   progress?: StoredProgress;
-  /** The open questions, by slot. Their text is in the hash `questions:<id>`. */
+  /** The open questions, by wait id. Their text is in the hash `questions:<id>`. */
   questions?: Record<string, StoredQuestion>;
   /** How many other waits are open, by kind. Absent if none is. */
   waits?: Partial<Record<Exclude<WaitKind, 'question'>, number>>;

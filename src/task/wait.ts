@@ -6,10 +6,10 @@ import type { Failure } from './result.js';
 export const WAIT_KINDS = ['question', 'sleep', 'callback', 'children'] as const;
 export type WaitKind = (typeof WAIT_KINDS)[number];
 
-/** Something that a task waits for. Its result is remembered under its slot, as a step's is. */
+/** Something that a task waits for. Its result is remembered under its id, as a step's is. */
 export type Wait = {
   key: string;
-  slot: string;
+  waitId: string;
   /** Tells a wait that is begun again on replay from another one under the same key. */
   fingerprint: string;
 } & WaitTarget;
@@ -27,8 +27,8 @@ export type WaitRefusal =
 
 /** What has become known of a wait. */
 export interface WaitUpdate {
-  slot: string;
-  /** That of the wait that was first stored in this slot. */
+  waitId: string;
+  /** That of the wait that was first stored under this id. */
   fingerprint?: string;
   /** A callback's. */
   url?: string;
@@ -44,7 +44,7 @@ export type CallbackReply<T = unknown> = { ok: true; value: T } | { ok: false };
 export type ChildResult = { ok: true; value: unknown } | { ok: false; error: Failure };
 
 /** Sleeps, callbacks, calls and maps share one set of keys. */
-export function waitSlot(key: string): string {
+export function waitIdOf(key: string): string {
   return digest('wait', key);
 }
 

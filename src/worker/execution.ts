@@ -1,7 +1,7 @@
 import { newId } from '../base/id.js';
 import type { Log } from '../base/log/logger.js';
 import { formatSize } from '../base/quantity.js';
-import type { FileIndex } from '../files/file-index.js';
+import type { FileCatalog } from '../files/file-catalog.js';
 import { createFiles } from '../files/files.js';
 import type { Process } from '../process/process.js';
 import { activeTrace, traceAttempt, traceCleanup } from '../process/tracing.js';
@@ -33,7 +33,7 @@ export interface ExecutionDeps extends Pick<
 /** A task that has been claimed and decrypted. */
 interface Loaded {
   input: AttemptInput;
-  index: FileIndex;
+  catalog: FileCatalog;
   baseUrl?: string;
   trace?: Record<string, string>;
 }
@@ -165,7 +165,12 @@ export class Execution implements HeldTask {
           memos: claim.memos(),
           maxResultSize: settings.maxResultSize,
         },
-        index: files.indexFor({ namespace: attempts.namespace, fence: this.fence, owner, baseUrl }),
+        catalog: files.catalogFor({
+          namespace: attempts.namespace,
+          fence: this.fence,
+          owner,
+          baseUrl,
+        }),
         baseUrl,
         trace,
       };
@@ -185,7 +190,7 @@ export class Execution implements HeldTask {
     if (!loaded) return { kind: 'failed', final: true, message: 'The stored task is corrupt.' };
 
     const startedAt = performance.now();
-    const { input, index } = loaded;
+    const { input, catalog } = loaded;
     const throttle = new ProgressThrottle((update) =>
       claim.progress(update).then(
         (stop) => control.applyStop(stop),
@@ -196,8 +201,8 @@ export class Execution implements HeldTask {
     const journal = this.#journal(claim, loaded);
     const deps = { journal, control, log, onMessage: messages?.add, progress: throttle.report };
     const exit = await (tool.isolate
-      ? runIsolated(tool, input, { ...deps, index, settings })
-      : runAttempt(tool, input, { files: createFiles({ store: files.store, index }), ...deps }));
+      ? runIsolated(tool, input, { ...deps, catalog, settings })
+      : runAttempt(tool, input, { files: createFiles({ store: files.store, catalog }), ...deps }));
     throttle.close();
     if (messages) await messages.close();
 
@@ -225,8 +230,8 @@ export class Execution implements HeldTask {
     const waits = (this.#waits = new StoredWaits(claim, { caller, maxChildren, admit }));
     if (this.#woken) waits.markStale();
     return {
-      remember: (slot, value) => claim.remember(slot, value),
-      forget: (slots) => claim.forget(slots),
+      remember: (memoId, value) => claim.remember(memoId, value),
+      forget: (memoIds) => claim.forget(memoIds),
       sync: (begun) => waits.sync(begun),
     };
   }
@@ -265,7 +270,7 @@ export class Execution implements HeldTask {
     const messages = this.#logBatcher(claim);
     const ending = await traceCleanup(claim, async () => {
       if (!loaded) return 'failed';
-      const files = createFiles({ store: this.deps.files.store, index: loaded.index });
+      const files = createFiles({ store: this.deps.files.store, catalog: loaded.catalog });
       return runCleanup(tool, loaded.input, outcome, {
         journal: claim,
         control,

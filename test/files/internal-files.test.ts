@@ -35,8 +35,8 @@ async function attempt(owner: string, { tool = 'once', secret = SECRET } = {}) {
   async function filesNow() {
     const { generation, lock } = await longhaul.reaches(taskId, 'running');
     const records = new FileRecords(namespace, new Keyring([secret]), LIMITS);
-    const index = records.index({ owner, fence: { taskId, generation, token: lock.token } });
-    return createFiles({ index, store: await DiskStore.open(diskFolder(longhaul)) });
+    const catalog = records.catalog({ owner, fence: { taskId, generation, token: lock.token } });
+    return createFiles({ catalog, store: await DiskStore.open(diskFolder(longhaul)) });
   }
   await longhaul.effect(taskId, 'started');
   return {

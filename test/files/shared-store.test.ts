@@ -43,7 +43,7 @@ test('the mark is asked for once by a task that writes files, and not by any oth
   expect(await mark()).toBeNull();
 
   const namespace = new Namespace(longhaul.redis.client, 'longhaul', () => {});
-  const index = new FileRecords(namespace, new Keyring([SECRET]), {} as never).index({
+  const index = new FileRecords(namespace, new Keyring([SECRET]), {} as never).catalog({
     owner: 'a',
   });
   const first = await index.storeMark();

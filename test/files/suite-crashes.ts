@@ -28,8 +28,8 @@ async function heldDownload(deployed: StoreDeployment, wake?: Promise<unknown>, 
   const seal = new TaskSeal(new Keyring([SECRET]), taskId);
   await until(async () => {
     const fields = await longhaul.redis.client.hgetall(longhaul.key(`task:${taskId}`));
-    const memos = Object.entries(fields).filter(([slot]) => slot.startsWith('memo:'));
-    return JSON.stringify(memos.map(([slot, memo]) => seal.open('memo', memo, slot))).includes(
+    const memos = Object.entries(fields).filter(([memoId]) => memoId.startsWith('memo:'));
+    return JSON.stringify(memos.map(([memoId, memo]) => seal.open('memo', memo, memoId))).includes(
       'start',
     );
   }, 'a checkpoint with some bytes');

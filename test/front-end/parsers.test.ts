@@ -51,14 +51,14 @@ describe('the wire', () => {
 
   test('header values, bookmarks and request ids come back as they went', () => {
     fc.assert(
-      fc.property(anyText, id, id, (text, taskId, slot) => {
+      fc.property(anyText, id, id, (text, taskId, waitId) => {
         expect(decodeHeader(encodeHeader(text))).toBe(text);
         const bookmark = { of: 'result', requestId: text, taskId } as const;
         expect(decodeEventId(encodeEventId(bookmark))).toEqual(bookmark);
-        expect(purposeOf(outboundId({ for: 'question', taskId, slot }))).toEqual({
+        expect(purposeOf(outboundId({ for: 'question', taskId, waitId }))).toEqual({
           for: 'question',
           taskId,
-          slot,
+          waitId,
         });
         expect([decodeEventId(text), purposeOf(text)]).toEqual([undefined, undefined]);
       }),

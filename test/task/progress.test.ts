@@ -24,7 +24,7 @@ test.each([
   ['a slow count that stalls', { done: 2, rate: 0.02 }, 180, {}, '2, no progress for 3m'],
   ['a finished count', { done: 3, total: 3 }, 45, {}, '3 of 3 (100%)'],
   ['a new attempt', { done: 1 }, 45, { lock: { since: 40_000 } }, '1'],
-  ['an open question', { done: 1, rate: 1 }, 45, { questions: { slot: {} } }, '1'],
+  ['an open question', { done: 1, rate: 1 }, 45, { questions: { id: {} } }, '1'],
   ['children that may take any time', { done: 1 }, 45, PARENT, '1'],
   ['children that count to a goal', { done: 1 }, 45, COPY, '1, no progress for 45s'],
   ['a task on no worker', { done: 1, rate: 1 }, 45, { state: 'delayed' }, '1'],

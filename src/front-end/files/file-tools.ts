@@ -100,7 +100,7 @@ function deleteFile(files: FileService): QuickTool<{ file: string }> {
     annotations: { destructiveHint: true, idempotentHint: true, openWorldHint: false },
     async call({ file }, { owner }) {
       if (!isId(file)) throw refusalError({ refused: 'not_found' });
-      granted(await files.records.index({ owner }).remove(file));
+      granted(await files.records.catalog({ owner }).remove(file));
       await files.store.remove(file);
       return structuredResult({ file });
     },

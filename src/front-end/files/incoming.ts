@@ -29,7 +29,7 @@ export class IncomingUpload {
     private readonly options: UploadOptions,
     private progress: UploadProgress,
   ) {
-    this.#deps = { store: files.store, index: files.records.index(actor) };
+    this.#deps = { store: files.store, catalog: files.records.catalog(actor) };
   }
 
   /** Takes the upload over where it stands, which must be `at`; or, without that, from zero. */
@@ -62,7 +62,7 @@ export class IncomingUpload {
   async declare(length: number): Promise<void> {
     if (length !== (this.length ?? length)) throw wrongSize(this.length!, length);
     if (length < this.progress.offset) throw wrongSize(length, 'more');
-    granted(await this.#deps.index.reserve(this.file, length, length));
+    granted(await this.#deps.catalog.reserve(this.file, length, length));
     await this.#save({ ...this.progress, length });
   }
 
@@ -128,7 +128,7 @@ export class IncomingUpload {
   async #draft(): Promise<Draft> {
     const { mark, length } = this.progress;
     if (!mark) {
-      const room = granted(await this.#deps.index.reserve(this.file, 0, 0));
+      const room = granted(await this.#deps.catalog.reserve(this.file, 0, 0));
       return startDraft(this.#deps, this.file, room, length);
     }
     const draft = await resumeDraft(this.#deps, mark);

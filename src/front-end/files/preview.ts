@@ -33,7 +33,7 @@ export function previewFile(
     annotations: { readOnlyHint: true, openWorldHint: false },
     async call({ file, offset, length }, { owner }) {
       if (!isId(file)) throw refusalError({ refused: 'not_found' });
-      const record = granted(await files.records.index({ owner }).use(file));
+      const record = granted(await files.records.catalog({ owner }).use(file));
       const { name, size } = record;
       const start = Math.min(offset, size);
       const end = Math.min(start + Math.min(length, MAX_LENGTH), size);

@@ -97,7 +97,7 @@ const METHODS: Record<string, ((upload: UploadRequest) => Promise<void> | void) 
     if (!upload) throw refusalError({ refused: 'not_found' });
     if (upload.finished)
       throw new Conflict('This upload is finished. Its owner can use delete_file.');
-    await removeFile({ store, index: records.index({ owner: upload.owner }) }, file);
+    await removeFile({ store, catalog: records.catalog({ owner: upload.owner }) }, file);
     response.writeHead(204).end();
   },
 };

@@ -48,17 +48,17 @@ export function callbackRoutes(records: TaskRecords, keyring: Keyring, log: Log)
     if (request.method !== 'POST')
       throw httpError(405, 'This URL takes a POST, of JSON or a form.');
 
-    const { taskId, slot } = callback;
+    const { taskId, waitId } = callback;
     const body = await readBody(request, response);
     const [[record], open] = await Promise.all([
       records.readMany([taskId]),
-      records.readCallback(taskId, slot),
+      records.readCallback(taskId, waitId),
     ]);
     if (!record) throw httpError(410, 'The task that made this URL has expired.');
     // Whoever sends it again, having missed the first reply, must be told that it can stop.
     if (!open) return { accepted: false };
     const value = checkCallback(open.schema, request.is(FORM) ? typed(body, open.schema) : body);
-    return { accepted: (await records.resolveCallback(record, slot, value))?.taken ?? false };
+    return { accepted: (await records.resolveCallback(record, waitId, value))?.taken ?? false };
   }
 
   return express.Router().use((request, response) => {

@@ -7,7 +7,7 @@ import { describeStatus, type StatusDetails } from '../../task/status-message.js
 import { pollInterval, startOf, timeToLive } from '../../task/timing.js';
 
 export interface OpenQuestion extends Question {
-  slot: string;
+  waitId: string;
   /** A client has replied `cancel` to it lately, and it has stayed open. */
   dismissed: boolean;
 }
@@ -45,9 +45,9 @@ export function snapshotOf(
   if (progress) progress.message = seal.message(record.progress?.message);
   const questions = Object.entries(record.outcome ? {} : (record.questions ?? {}))
     .toSorted(([, a], [, b]) => a.order - b.order)
-    .flatMap(([slot, { sealed, dismissedAt = -Infinity }]) => {
+    .flatMap(([waitId, { sealed, dismissedAt = -Infinity }]) => {
       const dismissed = now < dismissedAt + ASK_AGAIN_AFTER;
-      return sealed ? { ...seal.open('question', sealed, slot), slot, dismissed } : [];
+      return sealed ? { ...seal.open('question', sealed, waitId), waitId, dismissed } : [];
     });
   const reason = seal.message(record.outcome ? record.reason : record.delay?.message);
   return {
@@ -72,7 +72,7 @@ export class TaskNotFound extends Error {
   }
 }
 
-/** The slots of a task's open questions, in the order asked. */
-export function openSlots({ questions = {} }: TaskRecord): string[] {
+/** The wait ids of a task's open questions, in the order asked. */
+export function openQuestionIds({ questions = {} }: TaskRecord): string[] {
   return Object.keys(questions).toSorted((a, b) => questions[a]!.order - questions[b]!.order);
 }

@@ -14,7 +14,7 @@ import { Results } from './results.js';
 import { type Retried, retryTask, type RetryTaskDeps } from './retry-task.js';
 import {
   type OpenQuestion,
-  openSlots,
+  openQuestionIds,
   snapshotOf,
   TaskNotFound,
   type TaskSnapshot,
@@ -102,27 +102,27 @@ export class TaskService {
   }
 
   /**
-   * Answers those of `slots` that are open questions, with what `answerFor` gives: all of them or,
+   * Answers those of `waitIds` that are open questions, with what `answerFor` gives: all of them or,
    * if any answer is invalid, none.
    */
   async answer(
     caller: Caller,
     taskId: unknown,
-    slots: string[],
+    waitIds: string[],
     answerFor: (question: OpenQuestion) => RawAnswer | undefined,
   ): Promise<void> {
     const { records, telemetry } = this.deps;
     const record = await this.#read(caller, taskId);
-    const task = this.open(await records.withQuestions(record, slots));
+    const task = this.open(await records.withQuestions(record, waitIds));
     const answers = new Map<string, Answer>();
     const dismissed: string[] = [];
-    for (const question of task.questions.filter(({ slot }) => slots.includes(slot))) {
+    for (const question of task.questions.filter(({ waitId }) => waitIds.includes(waitId))) {
       const raw = answerFor(question);
       if (!raw) continue;
       const answer = checkAnswer(question, raw);
-      if (!leavesOpen(question, answer)) answers.set(question.slot, answer);
+      if (!leavesOpen(question, answer)) answers.set(question.waitId, answer);
       // Marking it again would notify a client that dismisses whatever it is notified of, for ever.
-      else if (!question.dismissed) dismissed.push(question.slot);
+      else if (!question.dismissed) dismissed.push(question.waitId);
     }
     if (answers.size + dismissed.length === 0) return;
 
@@ -140,8 +140,8 @@ export class TaskService {
     for (const record of records) {
       // Of large questions a list shows only the first, which the status message needs.
       let room = LISTED_QUESTION_BYTES;
-      const first = openSlots(record).filter(
-        (slot, at) => (room -= record.questions![slot]!.bytes) >= 0 || at === 0,
+      const first = openQuestionIds(record).filter(
+        (waitId, at) => (room -= record.questions![waitId]!.bytes) >= 0 || at === 0,
       );
       const task = this.tryOpen(await this.deps.records.withQuestions(record, first));
       if (task) tasks.push(task);
@@ -158,13 +158,13 @@ export class TaskService {
   /** Records the id of the task that a client has created on its side to answer a question. */
   recordHostedTask(
     caller: Caller,
-    question: { taskId: string; slot: string; session: string },
+    question: { taskId: string; waitId: string; session: string },
     hostedTaskId: string,
   ): Promise<void> {
-    const { slot, ...follower } = question;
+    const { waitId, ...follower } = question;
     return this.deps.records.follow(
       { ...follower, owner: caller.owner },
-      { slot, taskId: hostedTaskId },
+      { waitId, taskId: hostedTaskId },
     );
   }
 
@@ -203,7 +203,7 @@ export class TaskService {
       await processes.refresh(PROCESS_LIST_AGE).catch(ignore);
     }
     return this.open(
-      record.questions ? await records.withQuestions(record, openSlots(record)) : record,
+      record.questions ? await records.withQuestions(record, openQuestionIds(record)) : record,
     );
   }
 }

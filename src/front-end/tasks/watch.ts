@@ -6,7 +6,7 @@ import { stallOf } from '../../task/progress.js';
 import type { TaskRecord } from '../../task/record.js';
 import type { Caller } from './caller.js';
 import { type PubSub, sessionTopic, type Subscription, taskTopic } from './pub-sub.js';
-import { openSlots, type TaskSnapshot } from './snapshot.js';
+import { openQuestionIds, type TaskSnapshot } from './snapshot.js';
 import type { TaskService } from './task-service.js';
 
 /** Past this many waiting changes, only the latest of each task is kept. */
@@ -73,9 +73,9 @@ export class Watches {
     last: TaskRecord | undefined,
     signal: AbortSignal,
   ): Promise<TaskRecord> {
-    const questions = Object.entries(record.questions ?? {}).map(([slot, question]) => [
-      slot,
-      { sealed: last?.questions?.[slot]?.sealed, ...question },
+    const questions = Object.entries(record.questions ?? {}).map(([waitId, question]) => [
+      waitId,
+      { sealed: last?.questions?.[waitId]?.sealed, ...question },
     ]);
     const known = {
       ...record,
@@ -83,7 +83,7 @@ export class Watches {
     };
     return retry(
       async () =>
-        signal.aborted ? known : this.deps.records.withQuestions(known, openSlots(record)),
+        signal.aborted ? known : this.deps.records.withQuestions(known, openQuestionIds(record)),
       {
         when: (error) => error instanceof RedisUnavailable,
       },

@@ -6,8 +6,8 @@ local task = load_locked(args.fence)
 if not task then return { stopped = 'lock_lost' } end
 if task.outcome then return { stopped = task.outcome } end
 
-local slot = args.slot
-local wait = load_wait(task, slot)
+local wait_id = args.waitId
+local wait = load_wait(task, wait_id)
 -- This page has been added already, by this call or by an attempt that died just after.
 if wait.resolved or wait.added ~= args.from then return { added = wait.resolved and wait.total or wait.added, resolved = task.resolved } end
 
@@ -24,16 +24,16 @@ use_key(task, args.keyId)
 for _, item in ipairs(args.items) do
   if item.input then
     wait.queued = wait.queued + 1
-    store_item(task, slot .. ':in:' .. wait.queued, wait.added .. ' ' .. item.id .. ' ' .. item.input)
+    store_item(task, wait_id .. ':in:' .. wait.queued, wait.added .. ' ' .. item.id .. ' ' .. item.input)
   elseif not item.result then
     count_ended(task, wait, item.resultBytes)
   else
-    end_item(task, wait, slot .. ':' .. wait.added, { id = item.id, outcome = 'tool_error' }, item.result, item.resultBytes)
+    end_item(task, wait, wait_id .. ':' .. wait.added, { id = item.id, outcome = 'tool_error' }, item.result, item.resultBytes)
   end
   wait.added = wait.added + 1
 end
 task.failures, task.deaths = 0, 0
 if task.retryOf then show_progress(task) end
-advance(task, slot, wait)
+advance(task, wait_id, wait)
 save(task)
 return { added = wait.added, resolved = task.resolved }

@@ -6,30 +6,30 @@ if not task then return { problem = problem } end
 if task.outcome or not task.questions then return { task = task, applied = 0 } end
 
 -- An answer takes the place of its question.
-local function growth(slot, answer)
-  local question = task.questions[slot]
+local function growth(wait_id, answer)
+  local question = task.questions[wait_id]
   return question and #answer - question.bytes or 0
 end
 
 local bytes = 0
-for slot, answer in pairs(args.answers) do bytes = bytes + growth(slot, answer) end
+for wait_id, answer in pairs(args.answers) do bytes = bytes + growth(wait_id, answer) end
 if over_hard_quota(task.owner, bytes, args.quota) then return { problem = 'over_quota' } end
 
 local applied = 0
-for slot, answer in pairs(args.answers) do
-  if task.questions[slot] then
-    grow(task, growth(slot, answer))
-    call('HDEL', key('questions', task.id), slot)
-    task.questions[slot] = nil
-    call('HSET', key('task', task.id), slot, answer)
-    resolve(task, slot)
+for wait_id, answer in pairs(args.answers) do
+  if task.questions[wait_id] then
+    grow(task, growth(wait_id, answer))
+    call('HDEL', key('questions', task.id), wait_id)
+    task.questions[wait_id] = nil
+    call('HSET', key('task', task.id), wait_id, answer)
+    resolve(task, wait_id)
     applied = applied + 1
   end
 end
 local marked = false
-for _, slot in ipairs(args.dismissed or {}) do
-  if task.questions[slot] then
-    task.questions[slot].dismissedAt, marked = now, true
+for _, wait_id in ipairs(args.dismissed or {}) do
+  if task.questions[wait_id] then
+    task.questions[wait_id].dismissedAt, marked = now, true
     changed(task)
   end
 end

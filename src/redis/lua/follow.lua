@@ -18,7 +18,7 @@ if followers > MAX_FOLLOWERS then
   call('ZREM', key('feed', oldest), task.id)
 end
 
-local question = args.hosted and task.questions and task.questions[args.hosted.slot]
+local question = args.hosted and task.questions and task.questions[args.hosted.waitId]
 if question then
   question.hosted = question.hosted or {}
   question.hosted[args.session] = args.hosted.sealed

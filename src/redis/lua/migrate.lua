@@ -63,11 +63,12 @@ local function upgrade(task)
     if task.asked and not task.outcome then order_answers(task, hash) end
     task.size = measure(task, hash)
   end
-  for digest, question in pairs(not task.outcome and task.questions or {}) do
-    if question.sealed then call('HSET', questions, digest, question.sealed) end
-    question.bytes, question.sealed = call('HSTRLEN', questions, digest), nil
+  for wait_id, question in pairs(not task.outcome and task.questions or {}) do
+    if question.sealed then call('HSET', questions, wait_id, question.sealed) end
+    question.bytes, question.sealed = call('HSTRLEN', questions, wait_id), nil
   end
   if task.progress then task.progress.movedAt = task.progress.movedAt or task.updatedAt end
+  if task.item then task.item = { waitId = task.item.slot, index = task.item.index } end
   task.format, task.caps, task.places = FORMAT, task.places, nil
 
   local need = task.delay and task.delay.need

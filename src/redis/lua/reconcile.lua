@@ -53,20 +53,20 @@ local function on_timer(task)
   save(task)
 end
 
-local function on_alarm(task, slot)
-  call('ZREM', key('alarms', task.id), slot)
-  if slot == 'progress' then return show_progress(task, true) end
-  local wait = load_wait(task, slot)
-  if wait.kind == 'children' then return advance(task, slot, wait) end
+local function on_alarm(task, wait_id)
+  call('ZREM', key('alarms', task.id), wait_id)
+  if wait_id == 'progress' then return show_progress(task, true) end
+  local wait = load_wait(task, wait_id)
+  if wait.kind == 'children' then return advance(task, wait_id, wait) end
   -- A sleep is over, or a callback has timed out.
-  resolve_wait(task, slot, wait)
-  save_wait(task, slot, wait)
+  resolve_wait(task, wait_id, wait)
+  save_wait(task, wait_id, wait)
 end
 
 local alarms_left = args.batch
 local function on_alarms(task)
-  for _, slot in ipairs(call('ZRANGE', key('alarms', task.id), '-inf', now, 'BYSCORE', 'LIMIT', 0, alarms_left)) do
-    on_alarm(task, slot)
+  for _, wait_id in ipairs(call('ZRANGE', key('alarms', task.id), '-inf', now, 'BYSCORE', 'LIMIT', 0, alarms_left)) do
+    on_alarm(task, wait_id)
     alarms_left = alarms_left - 1
   end
   sort_alarms(task)

@@ -5,10 +5,10 @@ local task = load_locked(args.fence)
 if not task then return 'lock_lost' end
 
 local hash = key('task', task.id)
-local before = call('HSTRLEN', hash, args.slot)
+local before = call('HSTRLEN', hash, args.memoId)
 local growth = #args.payload - before + (before == 0 and FIELD_BYTES or 0)
 if not task.outcome and over_hard_quota(task.owner, growth, args.quota) then return 'over_quota' end
-call('HSET', hash, args.slot, args.payload)
+call('HSET', hash, args.memoId, args.payload)
 grow(task, growth)
 use_key(task, args.keyId)
 -- A task that gets somewhere is not stuck, however often it has been interrupted.

@@ -104,9 +104,9 @@ export async function runCleanup(
     journal: Pick<Journal, 'remember'>;
   },
 ): Promise<'succeeded' | 'failed' | 'handed_off'> {
-  const remember: Journal['remember'] = async (slot, value) => {
+  const remember: Journal['remember'] = async (memoId, value) => {
     // The reply says that the task has ended, which must not stop its cleanup.
-    const stop = await journal.remember(slot, value);
+    const stop = await journal.remember(memoId, value);
     return stop === 'lock_lost' ? stop : undefined;
   };
   const memos = new Memos(task.memos, { remember }, control, log);
@@ -149,9 +149,9 @@ async function readInput(tool: Tool, args: unknown): Promise<unknown> {
 /** Builds `ctx`. */
 function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): ResumableContext<unknown> {
   const { journal, control, log, files } = deps;
-  const remember: Journal['remember'] = (slot, value) => {
+  const remember: Journal['remember'] = (memoId, value) => {
     waits.noteActivity();
-    return journal.remember(slot, value);
+    return journal.remember(memoId, value);
   };
   const memos = new Memos(task.memos, { remember }, control, log);
   const steps = new Steps(memos, control);

@@ -37,11 +37,11 @@ export class Memos {
     private readonly control: Control,
     private readonly log: ToolLog,
   ) {
-    for (const [slot, value, inherited] of stored) {
+    for (const [memoId, value, inherited] of stored) {
       const json = toJson(value);
-      this.#memos.set(slot, { json });
-      if (inherited) this.#unreached.set(slot, inherited);
-      if (slot.startsWith(GIVEN)) continue;
+      this.#memos.set(memoId, { json });
+      if (inherited) this.#unreached.set(memoId, inherited);
+      if (memoId.startsWith(GIVEN)) continue;
       this.#count++;
       this.#bytes += bytesOf(json);
     }
@@ -49,27 +49,27 @@ export class Memos {
 
   /** A fresh copy, so that a tool which changes it does not change what it would be given again. */
   recall(kind: MemoKind, key: string): { value: unknown } | undefined {
-    const memo = this.#reach(slotOf(kind, key));
+    const memo = this.#reach(memoIdOf(kind, key));
     return memo && { value: fromJson(memo.json) };
   }
 
   async store(kind: MemoKind, key: string, value: unknown): Promise<void> {
     this.control.assertCurrent();
-    const slot = slotOf(kind, key);
+    const memoId = memoIdOf(kind, key);
     const json = this.#encode(kind, key, value);
-    const before = this.#reach(slot);
+    const before = this.#reach(memoId);
     // Saving the same thing again is not progress, and must not keep a failing task alive.
     if (before && before.json === json) return before.durable;
 
     if (kind !== 'given') this.#checkLimits(kind, bytesOf(json), before);
-    const durable = this.#write(slot, fromJson(json));
-    this.#memos.set(slot, { json, durable });
+    const durable = this.#write(memoId, fromJson(json));
+    this.#memos.set(memoId, { json, durable });
     return durable;
   }
 
   /** Whether this is what is stored. Unlike `recall`, it does not count as reaching the memo. */
   holds(kind: MemoKind, key: string, value: unknown): boolean {
-    return this.#memos.get(slotOf(kind, key))?.json === toJson(value);
+    return this.#memos.get(memoIdOf(kind, key))?.json === toJson(value);
   }
 
   /**
@@ -78,13 +78,13 @@ export class Memos {
    */
   async dropUnreached(journal: Pick<Journal, 'forget'>): Promise<void> {
     const unreached = [...this.#unreached];
-    const givens = unreached.flatMap(([slot, order]) => (slot.startsWith(GIVEN) ? order : []));
+    const givens = unreached.flatMap(([memoId, order]) => (memoId.startsWith(GIVEN) ? order : []));
     const from = Math.min(Number.MAX_SAFE_INTEGER, ...givens);
     const stale = unreached.filter(([, order]) => order >= from);
-    const slots = stale.toSorted(([, a], [, b]) => b - a).map(([slot]) => slot);
-    if (slots.length === 0) return;
-    for (const slot of slots) this.#remove(slot);
-    await (this.#dropping = journal.forget(slots).then((stop) => this.control.applyStop(stop)));
+    const memoIds = stale.toSorted(([, a], [, b]) => b - a).map(([memoId]) => memoId);
+    if (memoIds.length === 0) return;
+    for (const memoId of memoIds) this.#remove(memoId);
+    await (this.#dropping = journal.forget(memoIds).then((stop) => this.control.applyStop(stop)));
   }
 
   checkpoint<T>(key: string, schema: Schema<unknown, T>): Checkpoint<T> {
@@ -100,11 +100,11 @@ export class Memos {
         new ToolContractError(`${problem} "${key}": ${checked.problems}.`, shown),
       );
     };
-    const slot = slotOf('checkpoint', key);
-    const stored = this.#memos.get(slot);
+    const memoId = memoIdOf('checkpoint', key);
+    const stored = this.#memos.get(memoId);
     const stale = 'A checkpoint that an earlier attempt saved no longer fits its schema.';
     let last = stored && read(fromJson(stored.json), `${stale} It is`, stale);
-    const dropped = (): boolean => !this.#reach(slot) && this.#dropping !== undefined;
+    const dropped = (): boolean => !this.#reach(memoId) && this.#dropping !== undefined;
     return {
       // A retry has reached it only once it reads this, and may drop it before.
       get value() {
@@ -120,26 +120,26 @@ export class Memos {
     };
   }
 
-  #reach(slot: string): Memo | undefined {
-    this.#unreached.delete(slot);
-    return this.#memos.get(slot);
+  #reach(memoId: string): Memo | undefined {
+    this.#unreached.delete(memoId);
+    return this.#memos.get(memoId);
   }
 
-  #remove(slot: string): void {
-    if (!slot.startsWith(GIVEN) && this.#memos.has(slot)) {
+  #remove(memoId: string): void {
+    if (!memoId.startsWith(GIVEN) && this.#memos.has(memoId)) {
       this.#count--;
-      this.#bytes -= bytesOf(this.#memos.get(slot)!.json);
+      this.#bytes -= bytesOf(this.#memos.get(memoId)!.json);
     }
-    this.#memos.delete(slot);
-    this.#unreached.delete(slot);
+    this.#memos.delete(memoId);
+    this.#unreached.delete(memoId);
   }
 
-  async #write(slot: string, value: unknown): Promise<void> {
-    // A later page of that removal may name this slot.
+  async #write(memoId: string, value: unknown): Promise<void> {
+    // A later page of that removal may name this memo id.
     if (this.#dropping) await this.#dropping;
-    const stop = await this.journal.remember(slot, value);
+    const stop = await this.journal.remember(memoId, value);
     if (stop === 'over_quota') {
-      this.#remove(slot);
+      this.#remove(memoId);
       throw overRedisQuota();
     }
     this.control.applyStop(stop);
@@ -184,7 +184,7 @@ export function isKey(key: unknown): boolean {
   return key !== undefined && typeof key !== 'function';
 }
 
-export function slotOf(kind: MemoKind, key: string): string {
+export function memoIdOf(kind: MemoKind, key: string): string {
   return kind === 'given' ? GIVEN + key : `memo:${digest(kind, key)}`;
 }
 

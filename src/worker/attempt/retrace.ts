@@ -21,8 +21,8 @@ export async function retrace(
   // A callback's URL differs in every retry, so its body need not be compared.
   if (wait.kind === 'callback' && !url) return;
   const given = digest(canonicalJson([url ?? comparable(wait, value) ?? null]));
-  if (!memos.holds('given', wait.slot, given)) await memos.dropUnreached(journal);
-  await memos.store('given', wait.slot, given);
+  if (!memos.holds('given', wait.waitId, given)) await memos.dropUnreached(journal);
+  await memos.store('given', wait.waitId, given);
 }
 
 /** The message of a child's failure may name the child, which is a new one each time. */

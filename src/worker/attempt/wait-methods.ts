@@ -9,13 +9,13 @@ import {
   type Answer,
   canAsk,
   fingerprint,
-  questionSlot,
+  questionWaitId,
 } from '../../task/question.js';
 import type { ClientPath } from '../../task/states.js';
 import {
   type CallbackReply,
   type ChildResult,
-  waitSlot,
+  waitIdOf,
   type WaitTarget,
 } from '../../task/wait.js';
 import { askThrough, cannotAsk, type Put, rejecting, sampleThrough } from '../../tool/asking.js';
@@ -52,11 +52,11 @@ export function waitMethods(
         `The tool asked more than the limit of ${LIMITS.questionsPerTask} questions.`,
       );
     }
-    const slot = questionSlot(key);
+    const waitId = questionWaitId(key);
     const begun = waits.begin({
       kind: 'question',
       key,
-      slot,
+      waitId,
       fingerprint: fingerprint(question),
       question,
     });
@@ -70,7 +70,7 @@ export function waitMethods(
     return waits.begin({
       ...target,
       key,
-      slot: waitSlot(key),
+      waitId: waitIdOf(key),
       fingerprint: digest(method, ...identity),
     });
   }

@@ -38,7 +38,7 @@ const STAY_PER_RESULT = 20;
  * be idle. The exception is just after a result, while earlier waits are still open: the tool may
  * be waiting for the rest of a `Promise.all`, or may have gone on after a `Promise.race`. Nothing
  * tells which, and to park it would stop its work until the race's loser came. So it lingers: it
- * stays in its worker without a slot, and is parked once it has shown no sign of work for a while.
+ * stays in its worker without a wait id, and is parked once it has shown no sign of work for a while.
  *
  * A task with much to replay lingers for a child too. Otherwise a loop of n calls would be parked n
  * times, and would read n squared results.
@@ -72,7 +72,7 @@ export class Waits implements Deliveries {
   begin(wait: Wait): Begun {
     this.control.assertCurrent();
     this.control.signal.throwIfAborted();
-    const known = this.#all.get(wait.slot);
+    const known = this.#all.get(wait.waitId);
     if (known && wait.kind !== 'question') {
       throw keyReused(this.control, wait);
     }
@@ -85,10 +85,10 @@ export class Waits implements Deliveries {
   }
 
   /** Resolves once the tool has had the results of those of these waits that it awaits. */
-  async after(slots: string[]): Promise<void> {
+  async after(waitIds: string[]): Promise<void> {
     await nextTurn();
-    const awaited = slots
-      .flatMap((slot) => this.#all.get(slot) ?? [])
+    const awaited = waitIds
+      .flatMap((waitId) => this.#all.get(waitId) ?? [])
       .filter((entry) => entry.awaited);
     await Promise.allSettled(awaited.map(({ result }) => result.promise));
     await nextTurn();
@@ -106,7 +106,7 @@ export class Waits implements Deliveries {
       opened: deferred(),
       result: deferred(),
     };
-    this.#all.set(wait.slot, entry);
+    this.#all.set(wait.waitId, entry);
     this.#open.add(entry);
     this.#unsent.push(wait);
     this.#wake?.();
@@ -165,7 +165,7 @@ export class Waits implements Deliveries {
     if (typeof updates === 'string') return this.control.applyStop(updates);
 
     for (const update of updates) {
-      const entry = this.#all.get(update.slot)!;
+      const entry = this.#all.get(update.waitId)!;
       const { wait } = entry;
       if (!this.#open.has(entry)) continue;
       if (update.refused) this.#reject(entry, waitRefused(this.control, wait, update.refused));
@@ -192,7 +192,7 @@ export class Waits implements Deliveries {
     if (this.beforeGiving) await this.beforeGiving(entry.wait, entry.update!);
     this.#close(entry);
     this.#delivered++;
-    if (!entry.inStep) this.delivered.push(entry.wait.slot);
+    if (!entry.inStep) this.delivered.push(entry.wait.waitId);
     entry.result.resolve(entry.update!.value);
   }
 

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { messageOf } from '../../base/errors.js';
 import { storeOptions } from '../../files/blobs/open-store.js';
-import type { FileIndex } from '../../files/file-index.js';
+import type { FileCatalog } from '../../files/file-catalog.js';
 import type { Settings } from '../../settings/settings.js';
 import type { Tool } from '../../tool/define-tool.js';
 import type { AttemptDeps, AttemptInput } from '../attempt/attempt.js';
@@ -10,7 +10,7 @@ import type { Services, ToolMessage } from './messages.js';
 import { ToolProcess } from './tool-process.js';
 
 export interface IsolationDeps extends Omit<AttemptDeps, 'files'> {
-  index: FileIndex;
+  catalog: FileCatalog;
   settings: Settings;
 }
 
@@ -25,10 +25,10 @@ export async function runIsolated(
 ): Promise<Exit> {
   const { journal, control, settings, log } = deps;
   const services: Services = {
-    ...deps.index,
+    ...deps.catalog,
     sync: (waits) => journal.sync(waits),
-    remember: (slot, value) => journal.remember(slot, value),
-    forget: (slots) => journal.forget(slots),
+    remember: (memoId, value) => journal.remember(memoId, value),
+    forget: (memoIds) => journal.forget(memoIds),
   };
   let child: ToolProcess | undefined;
   let killTimer: NodeJS.Timeout | undefined;

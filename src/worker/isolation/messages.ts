@@ -1,5 +1,5 @@
 import type { StoreOptions } from '../../files/blobs/open-store.js';
-import type { FileIndex } from '../../files/file-index.js';
+import type { FileCatalog } from '../../files/file-catalog.js';
 import type { Journal } from '../../task/attempt.js';
 import type { ToolContext, ToolLog } from '../../tool/context.js';
 import type { AbortReason } from '../../tool/errors.js';
@@ -7,7 +7,7 @@ import type { AttemptInput } from '../attempt/attempt.js';
 import type { Exit } from '../attempt/ending.js';
 
 /** What a worker does on behalf of an isolated tool, since only the worker can reach Redis. */
-export type Services = Journal & FileIndex;
+export type Services = Journal & FileCatalog;
 
 export interface RunMessage {
   kind: 'run';

@@ -1,6 +1,6 @@
-import { questionSlot } from '../../task/question.js';
-import { waitSlot } from '../../task/wait.js';
-import { slotOf } from '../attempt/memos.js';
+import { questionWaitId } from '../../task/question.js';
+import { waitIdOf } from '../../task/wait.js';
+import { memoIdOf } from '../attempt/memos.js';
 
 /**
  * A point in a task's life. A number is the task's nth stored step or checkpoint save. A string is
@@ -10,7 +10,7 @@ import { slotOf } from '../attempt/memos.js';
 export type Moment = number | string | { progress: number };
 
 /** What has just happened. `write` counts the task's steps and checkpoint saves from 1. */
-export type TaskEvent = { slot: string; write?: number } | { done: number };
+export type TaskEvent = { id: string; write?: number } | { done: number };
 
 /** The moments that one option names. Each comes once. */
 export class Moments {
@@ -41,11 +41,11 @@ export class Moments {
 function matches(moment: Moment, event: TaskEvent): boolean {
   if ('done' in event) return typeof moment === 'object' && event.done >= moment.progress;
   if (typeof moment !== 'string') return moment === event.write;
-  const slots = [
-    slotOf('step', moment),
-    slotOf('checkpoint', moment),
-    questionSlot(moment),
-    waitSlot(moment),
+  const memoIds = [
+    memoIdOf('step', moment),
+    memoIdOf('checkpoint', moment),
+    questionWaitId(moment),
+    waitIdOf(moment),
   ];
-  return slots.includes(event.slot);
+  return memoIds.includes(event.id);
 }

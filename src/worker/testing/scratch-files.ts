@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { newId } from '../../base/id.js';
 import { DiskStore } from '../../files/blobs/disk/store.js';
-import type { FileIndex, FileRecord, Refused, Reservation } from '../../files/file-index.js';
+import type { FileCatalog, FileRecord, Refused, Reservation } from '../../files/file-catalog.js';
 import { type InternalFiles, lazyFiles } from '../../files/files.js';
 import { markOf } from '../../files/store-mark.js';
 import { DEFAULT_RETENTION } from '../../task/timing.js';
@@ -14,7 +14,7 @@ const ROOM: Reservation = { reserved: Number.MAX_SAFE_INTEGER, maxSize: Number.M
 const IN_USE: Refused = { refused: 'in_use' };
 const NOT_FOUND: Refused = { refused: 'not_found' };
 
-/** The real disk store in a temporary directory, with its index in memory and no quotas. */
+/** The real disk store in a temporary directory, with its catalog in memory and no quotas. */
 export class ScratchFiles {
   readonly #drafts = new Set<string>();
   readonly #entries = new Map<string, FileRecord>();
@@ -26,7 +26,7 @@ export class ScratchFiles {
   open(isCurrent: () => boolean = () => true, taskId: string = newId()): InternalFiles {
     const fenced = <Reply>(change: () => Reply | Refused): Promise<Reply | Refused> =>
       Promise.resolve(isCurrent() ? change() : { refused: 'lock_lost' });
-    const index: FileIndex = {
+    const catalog: FileCatalog = {
       storeMark: () => Promise.resolve(this.#mark),
       begin: (file) =>
         fenced(() => (this.#entries.has(file) ? IN_USE : this.#drafts.add(file) && ROOM)),
@@ -51,7 +51,7 @@ export class ScratchFiles {
     };
     return lazyFiles(async () => {
       this.#directory ??= mkdtemp(join(tmpdir(), 'longhaul-run-'));
-      return { index, store: await DiskStore.open(await this.#directory) };
+      return { catalog, store: await DiskStore.open(await this.#directory) };
     });
   }
 

@@ -171,29 +171,29 @@ export class SimulatedTask {
     const reply = <T>(value: T): Promise<T | Stop> =>
       isDead(control) ? never() : Promise.resolve(this.outcome ?? value);
     const journal: Journal = {
-      remember: (slot, value) => {
+      remember: (memoId, value) => {
         if (isDead(control)) return never();
-        this.#memos.set(slot, JSON.stringify({ value }));
+        this.#memos.set(memoId, JSON.stringify({ value }));
         this.#failures = this.#deaths = 0;
-        notice({ slot, write: ++this.#writes });
+        notice({ id: memoId, write: ++this.#writes });
         return reply(undefined);
       },
-      forget: (slots) => {
-        for (const slot of slots) this.#memos.delete(slot);
+      forget: (memoIds) => {
+        for (const memoId of memoIds) this.#memos.delete(memoId);
         return reply(undefined);
       },
       sync: async (waits) => {
-        const fresh = waits.filter(({ slot }) => !this.#waits.has(slot));
+        const fresh = waits.filter(({ waitId }) => !this.#waits.has(waitId));
         if (fresh.length > 0) this.#failures = this.#deaths = 0;
         // A crash or a cancel at a question comes before its answer, and at any other wait after it is stored.
-        for (const { kind, slot } of fresh) if (kind === 'question') notice({ slot });
+        for (const { kind, waitId } of fresh) if (kind === 'question') notice({ id: waitId });
         if (control.reason) return reply([]);
         // Time must not pass while a child's `prepare` runs.
         control.onWaiting?.(false);
         try {
           const updates = await this.#waits.sync(waits, open);
           this.#seen = this.#waits.resolved;
-          for (const { kind, slot } of fresh) if (kind !== 'question') notice({ slot });
+          for (const { kind, waitId } of fresh) if (kind !== 'question') notice({ id: waitId });
           return reply(updates);
         } catch (error) {
           this.world.mistake ??= error;
@@ -291,8 +291,8 @@ export class SimulatedTask {
       resumable: tool.resumable,
       capped: tool.maxRunning !== undefined,
       attempt: this.attempts.length + starting,
-      memos: [...this.#memos].map(([slot, json]) => [
-        slot,
+      memos: [...this.#memos].map(([memoId, json]) => [
+        memoId,
         (JSON.parse(json) as { value: unknown }).value,
       ]),
     };

@@ -28,7 +28,7 @@ export class MissingScript extends Error {}
 export class SimulatedWaits {
   /** How many have been resolved. */
   resolved = 0;
-  /** By slot, the open waits that the test has no script for. */
+  /** By wait id, the open waits that the test has no script for. */
   readonly missing = new Map<string, MissingScript>();
   readonly #known = new Map<string, WaitUpdate>();
   readonly #timers: (() => void)[] = [];
@@ -41,21 +41,21 @@ export class SimulatedWaits {
     private readonly onResolved: () => void,
   ) {}
 
-  has(slot: string): boolean {
-    return this.#known.has(slot);
+  has(waitId: string): boolean {
+    return this.#known.has(waitId);
   }
 
   /** `Journal.sync` for one attempt, which has been given the results of all but `open`. */
   async sync(waits: Wait[], open: Set<string>): Promise<WaitUpdate[]> {
     const updates: WaitUpdate[] = [];
     for (const wait of waits) {
-      if (!this.has(wait.slot)) await this.#open(wait);
-      updates.push({ ...this.#known.get(wait.slot)!, order: undefined, value: undefined });
-      open.add(wait.slot);
+      if (!this.has(wait.waitId)) await this.#open(wait);
+      updates.push({ ...this.#known.get(wait.waitId)!, order: undefined, value: undefined });
+      open.add(wait.waitId);
     }
-    for (const slot of open) {
-      const known = this.#known.get(slot)!;
-      if (known.order !== undefined && open.delete(slot)) updates.push(structuredClone(known));
+    for (const waitId of open) {
+      const known = this.#known.get(waitId)!;
+      if (known.order !== undefined && open.delete(waitId)) updates.push(structuredClone(known));
     }
     return updates;
   }
@@ -67,18 +67,18 @@ export class SimulatedWaits {
 
   async #open(wait: Wait): Promise<void> {
     const { outside, task } = this;
-    const { slot, fingerprint } = wait;
-    const known: WaitUpdate = { slot, fingerprint };
-    this.#known.set(slot, known);
+    const { waitId, fingerprint } = wait;
+    const known: WaitUpdate = { waitId, fingerprint };
+    this.#known.set(waitId, known);
     const resolve: Resolve = (value) => {
       if (this.#closed || known.order !== undefined) return;
       Object.assign(known, { order: ++this.resolved, value });
-      this.missing.delete(slot);
+      this.missing.delete(waitId);
       this.onResolved();
     };
 
     if (wait.kind === 'question') {
-      if (task.resumable) this.#play(slot, () => outside.answer(wait.question), resolve);
+      if (task.resumable) this.#play(waitId, () => outside.answer(wait.question), resolve);
       else resolve(outside.answer(wait.question));
     } else if (++this.#opened > LIMITS.waitsPerTask) {
       known.refused = 'too_many';
@@ -88,8 +88,8 @@ export class SimulatedWaits {
       if (now + delay >= task.deadline) known.refused = 'past_deadline';
       else this.#alarm(delay, resolve);
     } else if (wait.kind === 'callback') {
-      known.url = `https://longhaul.invalid/callbacks/${task.id}.${slot}`;
-      this.#play(slot, () => ({ ok: true, value: outside.callback(wait) }), resolve);
+      known.url = `https://longhaul.invalid/callbacks/${task.id}.${waitId}`;
+      this.#play(waitId, () => ({ ok: true, value: outside.callback(wait) }), resolve);
       if (wait.delay !== undefined) this.#alarm(wait.delay, () => resolve({ ok: false }));
     } else {
       await this.#openChildren(wait, known, resolve);
@@ -106,13 +106,13 @@ export class SimulatedWaits {
     else fire();
   }
 
-  #play(slot: string, script: () => unknown, resolve: Resolve): void {
+  #play(waitId: string, script: () => unknown, resolve: Resolve): void {
     try {
       const value = script();
       this.#after(0, () => resolve(value));
     } catch (error) {
       if (!(error instanceof MissingScript)) throw error;
-      this.missing.set(slot, error);
+      this.missing.set(waitId, error);
     }
   }
 

@@ -45,7 +45,7 @@ describe.each([0, 1])("another owner's things look unknown on replica %d", (repl
     const before = await longhaul.reaches(taskId, 'parked');
     const newer = new Wire2026(url(), EVE);
     const older = await Wire2025.connect(url(), EVE);
-    const slot = Object.keys(before.questions)[0];
+    const waitId = Object.keys(before.questions)[0];
     const resume = (id: string) =>
       Buffer.from(JSON.stringify({ of: 'result', requestId: 1, taskId: id })).toString('base64url');
 
@@ -60,9 +60,9 @@ describe.each([0, 1])("another owner's things look unknown on replica %d", (repl
       (id) => older.cancel(id),
       (id) => older.request('tasks/result', { taskId: id }),
       async (id) => (await older.stream(resume(id))).result(),
-      async (id) => (await older.respond({ id: `question.${id}.${slot}.0` }, ANSWER)).http.status,
+      async (id) => (await older.respond({ id: `question.${id}.${waitId}.0` }, ANSWER)).http.status,
       async (id) =>
-        (await older.respond({ id: `question.${id}.${slot}.0` }, { task: { taskId: 'x' } })).http
+        (await older.respond({ id: `question.${id}.${waitId}.0` }, { task: { taskId: 'x' } })).http
           .status,
       ...[newer, older].flatMap((client) => [
         (id: string) => client.call('wait_task', { taskId: id }),

@@ -64,10 +64,10 @@ export function checkIndexes(keyspace: Keyspace, prefix = PREFIX) {
     const { value: fields, expiresAt } = keyspace[`${prefix}task:${id}`]!;
     const open = Object.entries<string>(fields)
       .filter(([field]) => field.startsWith('wait:'))
-      .map(([field, json]) => ({ slot: field.slice('wait:'.length), ...JSON.parse(json) }))
+      .map(([field, json]) => ({ waitId: field.slice('wait:'.length), ...JSON.parse(json) }))
       .filter(({ resolved }) => !resolved && !outcome && !task.oldWaits);
     for (const kind of new Set(open.map((wait) => wait.kind))) enter('gauges', `waiting ${kind}`);
-    for (const { slot, due } of open) if (due) enter(`alarms:${id}`, slot);
+    for (const { waitId, due } of open) if (due) enter(`alarms:${id}`, waitId);
     if (!outcome && (task.children?.unshown || stored(`alarms:${id}`).progress))
       enter(`alarms:${id}`, 'progress');
     if (indexes[`alarms:${id}`]) enter('alarms', id);

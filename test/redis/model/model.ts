@@ -228,7 +228,7 @@ export class Model {
     task.lock.seen = task.resolved;
 
     const { order, posted, items = [] } = task.waits.get(key) ?? {};
-    const result: any = updates.findLast(({ slot }) => slot === wanted.slot);
+    const result: any = updates.findLast(({ waitId }) => waitId === wanted.waitId);
     equal(result.order, order);
     if (order && key === 'callback') equal(result.value.ok, Boolean(posted));
     if (order && key === 'map') {
@@ -285,7 +285,7 @@ export class Model {
   }
 
   async answer(task: Expected, owner: string, key: WaitKey) {
-    const answers = new Map([[WAITS[key].slot, { result: {}, fingerprint: '' }]]);
+    const answers = new Map([[WAITS[key].waitId, { result: {}, fingerprint: '' }]]);
     await this.scripts.tasks.answer(owner, task.id, answers);
     if (owner !== task.owner || task.outcome || !this.openWaits(task).includes(key))
       return this.#unchanged();
@@ -293,7 +293,11 @@ export class Model {
   }
 
   async post(task: Expected) {
-    const reply = await this.scripts.tasks.resolveCallback(task as never, WAITS.callback.slot, {});
+    const reply = await this.scripts.tasks.resolveCallback(
+      task as never,
+      WAITS.callback.waitId,
+      {},
+    );
     const open = !task.outcome && this.openWaits(task).includes('callback');
     equal(reply?.taken ?? false, open);
     if (!open) return this.#unchanged();

@@ -1,16 +1,16 @@
-import { questionSlot } from '../../../src/task/question.js';
-import { type Wait, waitSlot } from '../../../src/task/wait.js';
+import { questionWaitId } from '../../../src/task/question.js';
+import { type Wait, waitIdOf } from '../../../src/task/wait.js';
 
 const question = (key: string, message: string) =>
   ({
     kind: 'question',
     key,
-    slot: questionSlot(key),
+    waitId: questionWaitId(key),
     fingerprint: '',
     question: { key, kind: 'form', params: { message } },
   }) as const;
 
-const keyed = (key: string) => ({ key, slot: waitSlot(key), fingerprint: key });
+const keyed = (key: string) => ({ key, waitId: waitIdOf(key), fingerprint: key });
 
 /** The waits that a task of the model may begin. The odd delays keep two alarms from falling together. */
 export const WAITS = {

@@ -1,11 +1,9 @@
-import { hash } from 'node:crypto';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { assemble } from '../../../src/redis/scripts.js';
+import { countCommands } from '../../support/commands-sent.js';
 import { deployProcesses, type ProcessDeployment } from '../../support/deployment.js';
 import { startMinio } from '../../support/origin-servers.js';
 import { bytes, KiB, MiB, type Origin, startOrigin } from '../../support/origin.js';
 import { temporaryDirectory } from '../../support/process.js';
-import { until } from '../../support/until.js';
 import { Wire2025 } from '../../support/wire.js';
 import { BUILT_IN } from '../../workers/transfer/outcomes.js';
 import { serveTree, smallFiles, writeTree } from '../../workers/transfer/sets.js';
@@ -32,34 +30,16 @@ beforeAll(async () => {
 afterAll(() => longhaul.close());
 
 /** These run once in a while, so how often depends on the machine. */
-const BY_THE_CLOCK = ['announce', 'audit', 'file-confirm', 'heartbeat', 'progress', 'reconcile']
-  .map((name) => assemble(name))
-  .flatMap((lua) => [lua, hash('sha1', lua)]);
-
-/** Counts those inside scripts too. */
-async function watchRedis() {
-  const monitor = await longhaul.redis.client.monitor();
-  const seen = { commands: 0, timed: false, ended: false };
-  monitor.on('monitor', (_time, [name, first]: string[], source: string) => {
-    if (source !== 'lua') seen.timed = BY_THE_CLOCK.includes(first!);
-    if (!seen.timed) seen.commands++;
-    seen.ended ||= name === 'echo';
-  });
-  return async () => {
-    await longhaul.redis.client.echo('end');
-    await until(() => seen.ended);
-    monitor.disconnect();
-    return seen.commands;
-  };
-}
+const PERIODIC = /^(announce|audit|file-confirm|heartbeat|progress|reconcile)$/;
 
 async function costOf(tool: string, args: object) {
-  const [requests, commands] = [proxy.hits.length, await watchRedis()];
+  const [requests, commands] = [proxy.hits.length, await countCommands(longhaul.redis)];
   const taskId = await client.create(tool, args);
   const { structuredContent: result } = await client.request('tasks/result', { taskId });
   const s3 = proxy.hits.slice(requests).map(({ request }) => request);
   const sent = s3.reduce((sum, { headers }) => sum + Number(headers['content-length'] ?? 0), 0);
-  return { result, s3, sent, redis: await commands() };
+  const counts = Object.entries(await commands()).filter(([sender]) => !PERIODIC.test(sender));
+  return { result, s3, sent, redis: counts.reduce((sum, [, count]) => sum + count, 0) };
 }
 
 test('2,000 small files take a request each, few Redis commands, and next to nothing again', async () => {

@@ -29,7 +29,7 @@ describe.each(['0.1', '0.2'] as const)('from %s', (release) => {
   });
 
   test('its live tasks go on from where they were', async () => {
-    const env = { LONGHAUL_TOKENS: 'ada:ada' };
+    const env = { LONGHAUL_TOKENS: 'ada:ada', LONGHAUL_LOCK_DURATION: '5s' };
     await using longhaul = await deployProcesses({ ...NONE, env });
     const old = await Promise.all(
       (['worker', 'front end'] as const).map((role) => spawnReleased(longhaul, role, {}, release)),

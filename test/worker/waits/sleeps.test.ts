@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { waitSlot } from '../../../src/task/wait.js';
+import { waitIdOf } from '../../../src/task/wait.js';
 import type { Deployment } from '../../support/deployment.js';
 import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
@@ -90,7 +90,7 @@ test.each([
     );
     const answer = () => client.answer(taskId, { name: ANSWER.content });
     const endSleep = async () => {
-      await longhaul.redis.client.zadd(longhaul.key(`alarms:${taskId}`), 0, waitSlot('nap'));
+      await longhaul.redis.client.zadd(longhaul.key(`alarms:${taskId}`), 0, waitIdOf('nap'));
       await longhaul.redis.client.zadd(longhaul.key('alarms'), 0, taskId);
     };
     await longhaul.reaches(taskId, 'parked');

@@ -4,7 +4,7 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { createLog } from '../../../src/base/log/logger.js';
-import { HANDLE_TOOLS, withWrappedTools } from '../../../src/cli/wrapped-tools.js';
+import { HANDLE_TOOLS, readServers, withWrappedTools } from '../../../src/cli/wrapped-tools.js';
 import { builtIn, defineTool, type Tool } from '../../../src/tool/define-tool.js';
 import { createRegistry } from '../../../src/tool/registry.js';
 import type { ProcessDeployment } from '../../support/deployment.js';
@@ -181,7 +181,7 @@ test("a server's tool takes the place of a built-in one, and not of the user's o
   const echo = defineTool({ name: 'echo', description: 'Not wrapped.', run() {} });
   const config = configure({ everything: referenceServer('everything') });
   const beside = (tool: Tool) =>
-    withWrappedTools(createRegistry([tool]), config, createLog('test', 'silent'));
+    withWrappedTools(createRegistry([tool]), readServers(config, {}), createLog('test', 'silent'));
   expect((await beside(builtIn(echo))).get('echo')!.description).not.toBe(echo.description);
   await expect(beside(echo)).rejects.toThrow('have a tool named "echo"');
 });

@@ -17,7 +17,7 @@ export interface Fetch {
   /** Its `size` is filled in once that is known. */
   file: { size?: number };
   /** Whether bytes from different replies may be joined. */
-  joinable: boolean;
+  resumable: boolean;
   connections: number;
   /** The reply that began the file, unread. */
   first?: Content;
@@ -50,8 +50,8 @@ export function nextPiece(
 
 /** Fetches what the writer lacks, over as many connections as the source accepts. */
 export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<void> {
-  const { writer, file, joinable } = fetch;
-  const most = joinable && file.size !== undefined ? fetch.connections : 1;
+  const { writer, file, resumable } = fetch;
+  const most = resumable && file.size !== undefined ? fetch.connections : 1;
   const running = new Map<Piece, Promise<void>>();
   let { first } = fetch;
   let limit = { connections: most, until: 0 };
@@ -118,7 +118,7 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
       );
     try {
       await fetchPiece(piece, given);
-      if (!joinable && gaps().length > 0) throw new StartOver('bad_ranges');
+      if (!resumable && gaps().length > 0) throw new StartOver('bad_ranges');
     } catch (thrown) {
       if (piece.stop.signal.aborted) return;
       const error = classified(thrown);
@@ -126,7 +126,7 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
       const spare = !given && !repeatable && !piece.alone && !changed;
       // Some origins turn extra connections away with 403.
       const passing = error instanceof TransientError || kindOf(error) === 'forbidden';
-      if (!joinable || !(passing || spare)) throw error;
+      if (!resumable || !(passing || spare)) throw error;
       if (Math.min(piece.end, Number.MAX_SAFE_INTEGER) - piece.start - missing() >= MIN_PROGRESS)
         return;
       const wait = (error instanceof TransientError && error.retryAfter) || 0;
@@ -141,7 +141,7 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
   function startPieces(): void {
     const { window } = writer;
     while (running.size < (performance.now() < limit.until ? limit.connections : most)) {
-      const range = joinable
+      const range = resumable
         ? nextPiece(gaps(running.keys()), most, most > 1 ? window : undefined)
         : gaps()[0];
       if (

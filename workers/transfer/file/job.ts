@@ -15,7 +15,7 @@ export const PARTIAL = z.object({
   saved: z.unknown(),
   bytes: z.number(),
   /** Whether bytes from different replies may be joined: a version or a checksum vouches for them. */
-  joinable: z.boolean(),
+  resumable: z.boolean(),
   /** Whether they were joined on the checksum's word alone. */
   doubtful: z.boolean().optional(),
 });

@@ -14,7 +14,7 @@ export async function settlePartial(
   files: InternalFiles,
   keep: boolean,
 ): Promise<void> {
-  const kept = keep && partial.joinable && partial.bytes > 0;
+  const kept = keep && partial.resumable && partial.bytes > 0;
   const draft = backend instanceof Store ? (partial.saved as SavedFile).file : undefined;
   if (kept) await files.leave(partial.key, partial, draft);
   else await backend.discard?.(partial.path, partial.saved);

@@ -79,13 +79,13 @@ export class Transfer {
         return await this.run(goal);
       }
 
-      const vouched = source.version !== undefined || source.checksums!.length > 0;
-      const joinable = vouched && content.ranges !== 'no' && !this.state.value.noRanges;
+      const verifiable = source.version !== undefined || source.checksums!.length > 0;
+      const resumable = verifiable && content.ranges !== 'no' && !this.state.value.noRanges;
       const partial = {
         key: this.state.key,
         path: goal.to.path,
         source,
-        joinable,
+        resumable,
         saved: undefined,
         bytes: 0,
       };
@@ -102,7 +102,7 @@ export class Transfer {
 
   async #resume(goal: Goal): Promise<Copied | undefined> {
     const { partial } = this.state.value;
-    const usable = partial && (partial.joinable || partial.bytes === partial.source.size);
+    const usable = partial && (partial.resumable || partial.bytes === partial.source.size);
     const copied = usable
       ? await this.#write(goal, { ...structuredClone(partial), key: this.state.key })
       : undefined;
@@ -118,7 +118,7 @@ export class Transfer {
     const source = await from.backend.stat(from.path);
     if (!source?.stamp) return undefined;
     this.#checkSize(source.size!);
-    const partial = { key: '', path, source, joinable: false, bytes: 0 };
+    const partial = { key: '', path, source, resumable: false, bytes: 0 };
     const save = (saved: unknown): Promise<void> =>
       this.state.save({ partial: { ...partial, saved } });
     const options = this.#options(goal, source, () => Promise.resolve([]));
@@ -175,13 +175,13 @@ export class Transfer {
 
   async #fetch(writer: Writer, partial: PartialCopy, first?: Content): Promise<void> {
     const { from, to, signal } = this.job;
-    const { source, joinable } = partial;
+    const { source, resumable } = partial;
     const save = async (): Promise<void> => {
       const bytes = bytesIn(writer.written);
       const saved = await writer.save();
       if (saved !== undefined) await this.state.save({ partial: { ...partial, saved, bytes } });
     };
-    // With a checksum to vouch for the joins, a version that a CDN varies or gets wrong does no harm.
+    // With a checksum to check the joins, a version that a CDN varies or gets wrong does no harm.
     const lax = !!from.backend.host && source.checksums!.length > 0;
     let [done, joined] = [bytesIn(writer.written), !first];
     const readRange = async (range: ByteRange, stop?: AbortSignal): Promise<Content> => {
@@ -211,7 +211,7 @@ export class Transfer {
     this.#report(done, source.size);
     try {
       await fetchRanges(
-        { read: readRange, writer, file: source, joinable, connections, first, received: onBytes },
+        { read: readRange, writer, file: source, resumable, connections, first, received: onBytes },
         signal,
       );
     } finally {

@@ -82,7 +82,7 @@ export function releasedDownload(
     path: to.path + nameOf(name),
     source,
     saved,
-    joinable,
+    resumable: joinable,
     bytes: 0,
   };
   return { changes, noRanges: !ranges, partial };
@@ -97,7 +97,7 @@ export function releasedUpload(
   const s3 = read(ctx, 'upload', id, 's3', MULTIPART);
   const saved = s3 ?? read(ctx, 'upload', id, 'tus', TUS);
   return (
-    saved && { partial: { key: '', path: s3?.key ?? '', source, saved, joinable: true, bytes: 0 } }
+    saved && { partial: { key: '', path: s3?.key ?? '', source, saved, resumable: true, bytes: 0 } }
   );
 }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isJsonObject } from '../../../base/json.js';
 import { objectAt } from '../../../base/net/json-rpc.js';
-import { type Ability, questionSlot } from '../../../task/question.js';
+import { type Ability, questionWaitId } from '../../../task/question.js';
 import { structuredResult, type ToolResult } from '../../../task/result.js';
 import { STATUSES } from '../../../task/states.js';
 import type { RawAnswer } from '../../../tool/answers.js';
@@ -20,7 +20,7 @@ export interface Wait {
   ms: number;
   /** Whether this call created the task, so that the client does not have its id yet. */
   first: boolean;
-  /** The slots of the questions that a person is to answer elsewhere. They do not end the wait. */
+  /** The wait ids of the questions that a person is to answer elsewhere. They do not end the wait. */
   awaited?: string[];
   /** Report a task that expires during the wait as a tool error, not a protocol error. */
   errorsForModel?: true;
@@ -70,7 +70,7 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
         const ms = Math.min(seconds, MAX_WAIT_SECONDS) * 1000;
         const awaited = task.questions
           .filter((question) => !shouldAsk(askable, question) && !isForModel(question, askable))
-          .map(({ slot }) => slot);
+          .map(({ waitId }) => waitId);
         return { task, ms, awaited, first: false, errorsForModel: true };
       },
     }),
@@ -116,7 +116,7 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
       }),
       outputSchema: HANDLE,
       async serve({ taskId, answers }, caller, askable) {
-        await tasks.answer(caller, taskId, Object.keys(answers).map(questionSlot), (question) => {
+        await tasks.answer(caller, taskId, Object.keys(answers).map(questionWaitId), (question) => {
           if (isForModel(question, askable)) return toRawAnswer(question, answers[question.key]);
           throw new ToolError(`The question "${question.key}" is for the user, not for a model.`, {
             kind: 'human_required',

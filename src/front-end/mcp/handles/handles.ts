@@ -115,7 +115,7 @@ export class Handles {
           stopped = (await options.onChange(change)) === true;
           // If this client can be asked none of the questions, they go to the model in a handle.
           const { questions } = change;
-          const news = questions.some(({ slot }) => !awaited.includes(slot));
+          const news = questions.some(({ waitId }) => !awaited.includes(waitId));
           return stopped || (news && !questions.some((q) => shouldAsk(askable, q)));
         },
       });

@@ -7,7 +7,8 @@ import { isJsonObject } from '../../../base/json.js';
  * a `prepare`, which only the front end that runs it can use.
  */
 export type Purpose =
-  { for: 'question' | 'result'; taskId: string; slot: string } | { for: 'prepare'; ticket: string };
+  | { for: 'question' | 'result'; taskId: string; waitId: string }
+  | { for: 'prepare'; ticket: string };
 
 const ABOUT_TASK = /^(question|result)\.([0-9a-f]{32})\.([0-9a-f]{32})\.[0-9a-f]+$/;
 const ABOUT_PREPARE = /^prepare\.([0-9a-f]{32})$/;
@@ -15,12 +16,12 @@ const ABOUT_PREPARE = /^prepare\.([0-9a-f]{32})$/;
 /** Never the same twice, as JSON-RPC asks, even for a question that is asked again. */
 export function outboundId(purpose: Purpose): string {
   if (purpose.for === 'prepare') return `prepare.${purpose.ticket}`;
-  return `${purpose.for}.${purpose.taskId}.${purpose.slot}.${newId().slice(0, 12)}`;
+  return `${purpose.for}.${purpose.taskId}.${purpose.waitId}.${newId().slice(0, 12)}`;
 }
 
 export function purposeOf(id: unknown): Purpose | undefined {
-  const [, kind, taskId, slot] = ABOUT_TASK.exec(String(id)) ?? [];
-  if (taskId && slot) return { for: kind as 'question' | 'result', taskId, slot };
+  const [, kind, taskId, waitId] = ABOUT_TASK.exec(String(id)) ?? [];
+  if (taskId && waitId) return { for: kind as 'question' | 'result', taskId, waitId };
   const [, ticket] = ABOUT_PREPARE.exec(String(id)) ?? [];
   return ticket ? { for: 'prepare', ticket } : undefined;
 }

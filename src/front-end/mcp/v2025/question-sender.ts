@@ -33,7 +33,7 @@ interface PendingQuestion {
  */
 export class QuestionSender {
   readonly #id = newId();
-  /** By task, then by slot. */
+  /** By task, then by wait id. */
   readonly #pending = new Map<string, Map<string, PendingQuestion>>();
   #unsubscribe?: Promise<(() => void) | void>;
   #timer?: NodeJS.Timeout;
@@ -50,18 +50,18 @@ export class QuestionSender {
   async update(task: TaskSnapshot): Promise<void> {
     const before = this.#pending.get(task.id);
     if (!before && task.questions.length === 0) return;
-    const pendingBySlot = new Map<string, PendingQuestion>();
+    const pendingByWaitId = new Map<string, PendingQuestion>();
     for (const question of task.questions.filter((q) => shouldAsk(this.session.askable, q))) {
-      const pending = before?.get(question.slot) ?? { question, sends: 0, leased: false };
-      pendingBySlot.set(question.slot, Object.assign(pending, { task }));
+      const pending = before?.get(question.waitId) ?? { question, sends: 0, leased: false };
+      pendingByWaitId.set(question.waitId, Object.assign(pending, { task }));
     }
-    if (pendingBySlot.size > 0) this.#pending.set(task.id, pendingBySlot);
+    if (pendingByWaitId.size > 0) this.#pending.set(task.id, pendingByWaitId);
     else this.#pending.delete(task.id);
 
-    for (const [slot, pending] of before ?? []) {
-      if (!pendingBySlot.has(slot)) await this.#withdraw(pending, task);
+    for (const [waitId, pending] of before ?? []) {
+      if (!pendingByWaitId.has(waitId)) await this.#withdraw(pending, task);
     }
-    for (const pending of pendingBySlot.values()) await this.#ask(pending);
+    for (const pending of pendingByWaitId.values()) await this.#ask(pending);
   }
 
   close(): void {
@@ -89,8 +89,8 @@ export class QuestionSender {
     if (this.#closed || !this.#isOpen(pending)) return this.#release(pending);
 
     const { task, question } = pending;
-    const about = { taskId: task.id, slot: question.slot };
-    const hosted = this.#hostedTaskId(task, question.slot);
+    const about = { taskId: task.id, waitId: question.waitId };
+    const hosted = this.#hostedTaskId(task, question.waitId);
     // A question asked again gets a new task from the client; the old one's result was refused.
     if (hosted && hosted !== pending.hostedTaskId) {
       pending.hostedTaskId = hosted;
@@ -112,7 +112,7 @@ export class QuestionSender {
   async #withdraw(pending: PendingQuestion, task: TaskSnapshot): Promise<void> {
     this.#release(pending);
     if (!pending.requestId || !task.record.outcome) return;
-    const hosted = this.#hostedTaskId(task, pending.question.slot);
+    const hosted = this.#hostedTaskId(task, pending.question.waitId);
     if (hosted) return this.#request(newId(), 'tasks/cancel', hosted);
     // An answered question is gone from the record by now, but a slow stream may have skipped
     // that state; cancelling a request that has been answered is harmless.
@@ -125,9 +125,9 @@ export class QuestionSender {
     return this.exchange.send({ jsonrpc: '2.0', id, method, params: { taskId } });
   }
 
-  #hostedTaskId({ record, seal }: TaskSnapshot, slot: string): string | undefined {
-    const sealed = record.questions?.[slot]?.hosted?.[this.session.id];
-    return sealed && seal.open('hostedTaskId', sealed, slot);
+  #hostedTaskId({ record, seal }: TaskSnapshot, waitId: string): string | undefined {
+    const sealed = record.questions?.[waitId]?.hosted?.[this.session.id];
+    return sealed && seal.open('hostedTaskId', sealed, waitId);
   }
 
   async #lease(pending: PendingQuestion): Promise<boolean> {
@@ -153,12 +153,12 @@ export class QuestionSender {
   }
 
   #leaseName({ task, question }: PendingQuestion): string {
-    return `ask:${this.session.id}:${task.id}:${question.slot}`;
+    return `ask:${this.session.id}:${task.id}:${question.waitId}`;
   }
 
   #askAgain(body: unknown): void {
-    const { taskId, slot } = body as { taskId: string; slot: string };
-    const pending = this.#pending.get(taskId)?.get(slot);
+    const { taskId, waitId } = body as { taskId: string; waitId: string };
+    const pending = this.#pending.get(taskId)?.get(waitId);
     if (!pending?.leased) return;
     pending.requestId = undefined;
     void this.#ask(pending);
@@ -173,10 +173,10 @@ export class QuestionSender {
   }
 
   #isOpen(pending: PendingQuestion): boolean {
-    return this.#pending.get(pending.task.id)?.get(pending.question.slot) === pending;
+    return this.#pending.get(pending.task.id)?.get(pending.question.waitId) === pending;
   }
 
   #all(): PendingQuestion[] {
-    return [...this.#pending.values()].flatMap((pendingBySlot) => [...pendingBySlot.values()]);
+    return [...this.#pending.values()].flatMap((pendingByWaitId) => [...pendingByWaitId.values()]);
   }
 }

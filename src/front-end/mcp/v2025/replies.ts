@@ -29,22 +29,22 @@ export async function applyReply(
     return api.pubSub.publish(session.owner, topic, raw);
   }
 
-  const { taskId, slot } = purpose;
+  const { taskId, waitId } = purpose;
   const hosted = objectAt(response, 'result', 'task')?.taskId;
   if (
     purpose.for === 'question' &&
     typeof hosted === 'string' &&
     hosted.length <= LIMITS.keyLength
   ) {
-    return api.tasks.recordHostedTask(caller, { taskId, slot, session: session.id }, hosted);
+    return api.tasks.recordHostedTask(caller, { taskId, waitId, session: session.id }, hosted);
   }
   try {
-    await api.tasks.answer(caller, taskId, [slot], () => raw);
+    await api.tasks.answer(caller, taskId, [waitId], () => raw);
   } catch (error) {
     if (error instanceof TaskNotFound) return;
     // JSON-RPC has no response to a reply, so the question is sent again instead of an error.
     if (error instanceof InvalidRequest) {
-      await api.pubSub.publish(session.owner, topics.rejected(session.id), { taskId, slot });
+      await api.pubSub.publish(session.owner, topics.rejected(session.id), { taskId, waitId });
     }
     throw error;
   }

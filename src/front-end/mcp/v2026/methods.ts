@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { InvalidRequest, Unavailable } from '../../../base/errors.js';
 import { CODES, metaOf, objectAt, RpcError, type RpcRequest } from '../../../base/net/json-rpc.js';
-import { questionSlot } from '../../../task/question.js';
+import { questionWaitId } from '../../../task/question.js';
 import { AS_TASK, VERSION_2026 } from '../../../task/wire.js';
 import type { FrontEndApi } from '../../tasks/api.js';
 import type { Caller } from '../../tasks/caller.js';
@@ -102,8 +102,10 @@ export class Mcp2026 {
   }
 
   #answer(caller: Caller, taskId: unknown, request: RpcRequest): Promise<void> {
-    const slots = Object.keys(objectAt(request.params, 'inputResponses') ?? {}).map(questionSlot);
-    return this.api.tasks.answer(caller, taskId, slots, answersIn(request));
+    const waitIds = Object.keys(objectAt(request.params, 'inputResponses') ?? {}).map(
+      questionWaitId,
+    );
+    return this.api.tasks.answer(caller, taskId, waitIds, answersIn(request));
   }
 
   /** Answers with a task if the client has the extension and the tool allows it, else waits. */

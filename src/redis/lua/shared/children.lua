@@ -3,8 +3,8 @@
 -- The parent's worker stores every item's input. From then on, each child that ends hands over its
 -- result and starts the next item, so the parent stays parked until the last has ended.
 --
---   items:<id>           <slot>:in:<n>    the nth item to start: its index, task id and sealed input
---                        <slot>:<index>   how the item ended, as JSON, and then its sealed result
+--   items:<id>           <wait id>:in:<n>    the nth item to start: its index, task id and sealed input
+--                        <wait id>:<index>   how the item ended, as JSON, and then its sealed result
 --   ended-parents        the tasks that have ended with live children, for the reconciler to cancel
 -- include waits
 
@@ -96,9 +96,9 @@ local function report_share(task)
   save(parent, true)
 end
 
-local function start_child(parent, slot, wait)
+local function start_child(parent, wait_id, wait)
   wait.started = wait.started + 1
-  local field = slot .. ':in:' .. wait.started
+  local field = wait_id .. ':in:' .. wait.started
   local item = call('HGET', key('items', parent.id), field)
   call('HDEL', key('items', parent.id), field)
   grow(parent, -(#item + FIELD_BYTES))
@@ -114,7 +114,7 @@ local function start_child(parent, slot, wait)
     original = parent.original,
     taskLogs = parent.taskLogs,
     depth = (parent.depth or 0) + 1,
-    item = { slot = slot, index = index },
+    item = { waitId = wait_id, index = index },
     deadline = math.min(now + wait.timeout, parent.deadline),
     keys = {},
   }
@@ -137,24 +137,24 @@ local function at_bound(parent, wait)
 end
 
 -- Starts as many items as it may, or resolves the wait if all have ended. Saves the wait.
-local function advance(parent, slot, wait)
+local function advance(parent, wait_id, wait)
   if wait.ended == wait.total or wait.tooLarge then
     show_progress(parent, true)
-    resolve_wait(parent, slot, wait)
+    resolve_wait(parent, wait_id, wait)
   end
   while not wait.resolved and wait.started < wait.queued and wait.live < wait.concurrency do
     if at_bound(parent, wait) then
       -- Otherwise the ending of one of its own children brings it here again.
-      if wait.live == 0 then set_alarm(parent, slot, now + BOUND_RETRY) end
+      if wait.live == 0 then set_alarm(parent, wait_id, now + BOUND_RETRY) end
       break
     elseif starts_left == 0 then
-      set_alarm(parent, slot, now)
+      set_alarm(parent, wait_id, now)
       break
     end
     starts_left = starts_left - 1
-    start_child(parent, slot, wait)
+    start_child(parent, wait_id, wait)
   end
-  save_wait(parent, slot, wait)
+  save_wait(parent, wait_id, wait)
 end
 
 -- In a retry, the field may hold an item of the task before it.
@@ -185,8 +185,8 @@ local function report_to_parent(child, result)
   local parent = load(child.parent)
   if not parent or parent.outcome then return end
 
-  local slot = child.item.slot
-  local wait = load_wait(parent, slot)
+  local wait_id = child.item.waitId
+  local wait = load_wait(parent, wait_id)
   wait.live, parent.children.live = wait.live - 1, parent.children.live - 1
   if not wait.resolved then
     local ending = { id = child.id, outcome = child.outcome }
@@ -194,8 +194,8 @@ local function report_to_parent(child, result)
       for _, name in ipairs({ 'reason', 'attempt', 'resumable', 'createdAt', 'deadline' }) do ending[name] = child[name] end
     end
     for id in pairs(child.keys) do use_key(parent, id) end
-    end_item(parent, wait, slot .. ':' .. child.item.index, ending, result, child.resultBytes)
-    advance(parent, slot, wait)
+    end_item(parent, wait, wait_id .. ':' .. child.item.index, ending, result, child.resultBytes)
+    advance(parent, wait_id, wait)
   end
   save(parent, true)
 end

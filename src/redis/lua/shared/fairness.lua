@@ -15,8 +15,13 @@ local function lane_of(task)
   return (task.parent and 'children:' or 'owner:') .. task.owner
 end
 
+-- The pool's round, and how many tasks each lane has waiting.
+local function turns_of(pool)
+  return key('line', pool)
+end
+
 local function round_of(pool)
-  return get_total(key('line', pool), 'round')
+  return get_total(turns_of(pool), 'round')
 end
 
 local function job_of(task, round)
@@ -40,7 +45,7 @@ end
 
 -- `at_front` is for a task that had started, and was interrupted or has been woken.
 local function enqueue(task, at_front)
-  local waiting = key('line', task.pool)
+  local waiting = turns_of(task.pool)
   add_total(waiting, lane_of(task), 1)
   local round = round_of(task.pool)
   -- Children are a round further back, so that they lose a tie with a call.
@@ -50,7 +55,7 @@ local function enqueue(task, at_front)
 end
 
 local function dequeue(task, starting)
-  local waiting = key('line', task.pool)
+  local waiting = turns_of(task.pool)
   call('ZREM', key('ready', task.pool), task.id)
   add_total(waiting, lane_of(task), -1)
   local empty = get_total(waiting, lane_of(task)) == 0

@@ -1,25 +1,25 @@
--- Waits: questions, sleeps, callbacks and children. Each has a slot, and is resolved once.
+-- Waits: questions, sleeps, callbacks and children. Each has an id, a digest of its key, and is resolved once.
 --
---   in task:<id>   wait:<slot>    JSON: its kind, and how far it has got (a question has none)
---                  <slot>         the sealed answer, or the body of the callback
---                  resolved:<n>   the slot of the nth wait to be resolved, for replay
---   alarms:<id>    the task's slots that are due at a time, such as the end of a sleep
+--   in task:<id>   wait:<wait id>    JSON: its kind, and how far it has got (a question has none)
+--                  <wait id>         the sealed answer, or the body of the callback
+--                  resolved:<n>   the id of the nth wait to be resolved, for replay
+--   alarms:<id>    the task's waits that are due at a time, such as the end of a sleep
 --   alarms         the tasks that have any, by the earliest
 --
 -- The record has only counts: `waits` (open ones, by kind), `opened` and `resolved`.
 -- include moves
 
-local function load_wait(task, slot)
-  local json = call('HGET', key('task', task.id), 'wait:' .. slot)
+local function load_wait(task, wait_id)
+  local json = call('HGET', key('task', task.id), 'wait:' .. wait_id)
   return json and cjson.decode(json) or nil
 end
 
-local function save_wait(task, slot, wait)
-  call('HSET', key('task', task.id), 'wait:' .. slot, cjson.encode(wait))
+local function save_wait(task, wait_id, wait)
+  call('HSET', key('task', task.id), 'wait:' .. wait_id, cjson.encode(wait))
 end
 
-local function set_alarm(task, slot, due)
-  call('ZADD', key('alarms', task.id), due, slot)
+local function set_alarm(task, wait_id, due)
+  call('ZADD', key('alarms', task.id), due, wait_id)
   call('ZADD', key('alarms'), 'LT', due, task.id)
   reconcile_at(due)
 end
@@ -41,10 +41,10 @@ end
 
 -- Notes the order in which the wait was resolved, and lets the task go on. Only its tool knows
 -- whether this wait is enough for that, so any one wakes it. The caller saves it with `keep_timer`.
-local function resolve(task, slot)
+local function resolve(task, wait_id)
   task.resolved = (task.resolved or 0) + 1
-  call('HSET', key('task', task.id), 'resolved:' .. task.resolved, slot)
-  grow(task, FIELD_BYTES + #slot)
+  call('HSET', key('task', task.id), 'resolved:' .. task.resolved, wait_id)
+  grow(task, FIELD_BYTES + #wait_id)
   changed(task)
   if task.state == 'running' then
     notify_worker(task, 'answered')
@@ -55,20 +55,20 @@ local function resolve(task, slot)
 end
 
 -- The same for a wait that is no question. The caller saves the wait.
-local function resolve_wait(task, slot, wait)
+local function resolve_wait(task, wait_id, wait)
   wait.resolved = true
   count_wait(task, wait.kind, -1)
   if wait.kind == 'sleep' and task.sleepsUntil == wait.due then task.sleepsUntil = nil end
-  if call('ZREM', key('alarms', task.id), slot) == 1 then sort_alarms(task) end
-  resolve(task, slot)
+  if call('ZREM', key('alarms', task.id), wait_id) == 1 then sort_alarms(task) end
+  resolve(task, wait_id)
 end
 
 -- For a task that has ended.
 local function close_waits(task)
   if task.questions then add_total(key('gauges'), 'asking', -1) end
   -- Only a client's own task for a question must be remembered, so that it can be cancelled.
-  for slot, question in pairs(task.questions or {}) do
-    task.questions[slot] = question.hosted and { order = question.order, hosted = question.hosted }
+  for wait_id, question in pairs(task.questions or {}) do
+    task.questions[wait_id] = question.hosted and { order = question.order, hosted = question.hosted }
   end
   if not task.opened then return end
   for kind in pairs(task.waits or {}) do add_total(key('gauges'), 'waiting ' .. kind, -1) end

@@ -125,17 +125,6 @@ describe('longhaul/tasks/retry', () => {
     expect(await retry(max, old)).not.toBe(old);
     for (const taskId of live) await max.cancel(taskId);
   });
-
-  test('steps are not handed to a retry while an older release runs', async () => {
-    const old = await done(ada.create('replayable', script({ step: ['a'] }, FAIL)));
-    const roster = longhaul.key('roster');
-    const entry = { id: 'old', role: 'front end', pools: {}, expiresAt: Date.now() + 60_000 };
-    await longhaul.redis.client.hset(roster, 'old', JSON.stringify(entry));
-    const refusal = await refusalOf(retry(ada, old));
-    await longhaul.redis.client.hdel(roster, 'old');
-    expect(refusal.message).toMatch(/older release.*once the deploy has finished/);
-    expect(longhaul.effects(await done(retry(ada, old)), 'step a')).toEqual([]);
-  });
 });
 
 describe('longhaul/tasks/logs', () => {

@@ -35,7 +35,7 @@ export interface Room {
  * Which files there are, as one writer sees them: an attempt at a task, or a request that brings
  * an upload. Arguments and replies are plain JSON, so it can be proxied to another process.
  */
-export interface FileIndex {
+export interface FileCatalog {
   /** What every new file id ends with: see store-mark.ts. */
   storeMark(): Promise<string>;
   /**
