@@ -104,7 +104,7 @@ export class TaskRecords {
       async (reply: Reply, fields) => {
         const creation = reply ?? { task: JSON.parse(fields.get('record')!) as TaskRecord };
         if ('unreadable' in creation) throw unreadable(creation.unreadable);
-        if ('task' in creation) await written?.(creation);
+        await ('task' in creation && written?.(creation));
         return creation;
       },
     );

@@ -73,7 +73,7 @@ export class WorkerNode {
     return this.#closing;
   }
 
-  /** Queues the tasks that were delayed for a tool or a key that this worker has, or for a deploy. */
+  /** Queues the tasks that were delayed for a tool or a key that this worker has. */
   async #wakeNeeding(): Promise<boolean> {
     const { processes, maintenance, tools, keyring } = this.proc;
     const pools = new Map(Object.entries(this.#runner.pools()));

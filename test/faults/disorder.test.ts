@@ -109,7 +109,7 @@ describe.concurrent('a task', () => {
     await redis.hset(key, 'record', spoil(sound));
     await redis.zadd(longhaul.key('task-timers'), 0, taskId);
 
-    const clear = { code: -32603, message: expect.stringMatching(/corrupt, or of a newer format/) };
+    const clear = { code: -32603, message: expect.stringMatching(/corrupt, or of another format/) };
     for (const request of [() => client.get(taskId), () => client.cancel(taskId), create]) {
       await expect(request()).rejects.toMatchObject(clear);
     }

@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job, Worker as BullWorker } from 'bullmq';
 import { ignore } from '../../base/errors.js';
+import { newId } from '../../base/id.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { Connection } from '../connection.js';
 import { type JobData, loadBullMQ, parseJobId, queuePrefix } from './bullmq.js';
@@ -14,26 +16,31 @@ export interface ConsumerOptions {
   slots: number;
   lockDuration: number;
   /** Holds a slot until it resolves. Must not reject. */
-  handle(tool: string, job: JobData): Promise<void>;
-  onError(error: Error): void;
+  handle(this: void, tool: string, job: JobData): Promise<void>;
+  onError(this: void, error: Error): void;
 }
 
 const CLOSE_TIMEOUT = 1000;
 const RETRY_DELAY = 250;
+/** Each fetch is a round trip, for which the jobs before it wait. */
+const MAX_BURST = 16;
 
-/** Takes one pool's jobs, as many at a time as it has slots. */
+/**
+ * Takes one pool's jobs, as many at a time as it has slots. BullMQ's own loop would not notice that a
+ * borrowed slot has been given back.
+ */
 export class Consumer {
   readonly #worker: BullWorker;
-  /** Settles once it has stopped taking, and every job that it fetched has been seen to. */
-  readonly #finished: Promise<void>;
+  /** One for each slot that holds a job. */
+  readonly #serving = new Set<Promise<void>>();
   #borrowed = 0;
+  #fetching?: Promise<void>;
 
   constructor(private readonly options: ConsumerOptions) {
-    const { connection, namespace, pool, slots, lockDuration } = options;
+    const { connection, namespace, pool, lockDuration } = options;
     this.#worker = new Worker(pool, (job, token) => this.#process(job, token), {
       connection,
       prefix: queuePrefix(namespace, pool),
-      concurrency: slots,
       lockDuration,
       stalledInterval: Math.ceil(lockDuration / 2),
       // Deaths are counted on the task. Past this count BullMQ would fail the job unseen.
@@ -47,7 +54,8 @@ export class Consumer {
       autorun: false,
     });
     this.#worker.on('error', (error) => options.onError(error));
-    this.#finished = this.#worker.run().catch((error: Error) => options.onError(error));
+    this.#worker.startStalledCheckTimer().catch((error: Error) => options.onError(error));
+    this.#fillSlots();
   }
 
   get taking(): boolean {
@@ -60,8 +68,11 @@ export class Consumer {
 
   /** Keeps a slot empty for work that runs outside any job. Returns the way to give it back. */
   borrowSlot(): () => void {
-    this.#borrow(1);
-    return () => this.#borrow(-1);
+    this.#borrowed++;
+    return () => {
+      this.#borrowed--;
+      this.#fillSlots();
+    };
   }
 
   stopTaking(): void {
@@ -77,19 +88,70 @@ export class Consumer {
    */
   async close(): Promise<void> {
     const timeoutMs = this.options.connection.status === 'ready' ? CLOSE_TIMEOUT : 0;
-    await withTimeout(timeoutMs, this.#finished);
+    const served = Promise.resolve(this.#fetching).then(() => Promise.all(this.#serving));
+    await withTimeout(timeoutMs, served);
     await withTimeout(timeoutMs / 2, this.#worker.close(true));
   }
 
-  #borrow(slots: number): void {
-    this.#borrowed += slots;
-    this.#worker.concurrency = Math.max(1, this.options.slots - this.#borrowed);
+  get #freeSlots(): number {
+    return this.options.slots - this.#borrowed - this.#serving.size;
   }
 
-  async #process(job: Job, token: string | undefined): Promise<void> {
-    if (this.taking) return this.options.handle(job.name, parseJobId(job.id!));
-    // A fetch that was under way has brought one more.
-    await job.moveToWait(token);
-    throw new WaitingError();
+  /** One fetch runs at a time, so an idle worker has one request waiting for a job. */
+  #fillSlots(): void {
+    if (!this.taking || this.#fetching || this.#freeSlots <= 0) return;
+    this.#fetching = this.#fetch()
+      .catch((error: Error) => this.#backOff(error))
+      .finally(() => {
+        this.#fetching = undefined;
+        this.#fillSlots();
+      });
+  }
+
+  /** Starts together the jobs that are there, so that their claims share a script. */
+  async #fetch(): Promise<void> {
+    const jobs: Job[] = [];
+    try {
+      while (jobs.length < Math.min(this.#freeSlots, MAX_BURST)) {
+        const job = await this.#worker.getNextJob(newId(), { block: jobs.length === 0 });
+        if (!job) return;
+        jobs.push(job);
+      }
+    } finally {
+      for (const job of jobs) {
+        const serving: Promise<void> = this.#serve(job)
+          .catch((error: Error) => this.#backOff(error))
+          .finally(() => {
+            this.#serving.delete(serving);
+            this.#fillSlots();
+          });
+        this.#serving.add(serving);
+      }
+    }
+  }
+
+  /** Runs jobs in one slot until there is none. Completing a job fetches the next. */
+  async #serve(first: Job): Promise<void> {
+    let job: Job | void = first;
+    while (job) job = await this.#worker.processJob(job, first.token!, () => this.#freeSlots >= 0);
+  }
+
+  async #process(job: Job, token = ''): Promise<void> {
+    const { lockDuration, handle, onError } = this.options;
+    if (!this.taking) {
+      // A fetch that was under way has brought one more.
+      await job.moveToWait(token);
+      throw new WaitingError();
+    }
+    const renew = (): void => void job.extendLock(token, lockDuration).catch(onError);
+    const renewing = setInterval(renew, lockDuration / 4).unref();
+    await handle(job.name, parseJobId(job.id!));
+    clearInterval(renewing);
+  }
+
+  /** A refusal, as from a Redis that is full, would otherwise be repeated at once. */
+  async #backOff(error: Error): Promise<void> {
+    this.options.onError(error);
+    await sleep(RETRY_DELAY);
   }
 }

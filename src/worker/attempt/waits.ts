@@ -38,7 +38,7 @@ const STAY_PER_RESULT = 20;
  * be idle. The exception is just after a result, while earlier waits are still open: the tool may
  * be waiting for the rest of a `Promise.all`, or may have gone on after a `Promise.race`. Nothing
  * tells which, and to park it would stop its work until the race's loser came. So it lingers: it
- * stays in its worker without a wait id, and is parked once it has shown no sign of work for a while.
+ * stays in its worker without a slot, and is parked once it has shown no sign of work for a while.
  *
  * A task with much to replay lingers for a child too. Otherwise a loop of n calls would be parked n
  * times, and would read n squared results.
