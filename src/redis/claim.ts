@@ -107,11 +107,19 @@ export class Claim {
     return this.run('progress', { progress: { ...numbers, message: this.#sealed(message) } });
   }
 
-  async remember(memoId: string, value: unknown): Promise<Stop | 'over_quota' | undefined> {
+  async remember(
+    memoId: string,
+    value: unknown,
+    mayStop?: boolean,
+  ): Promise<Stop | 'over_quota' | undefined> {
     const { keepFailed, retryOf, lock } = this.task;
     const at = (keepFailed ?? retryOf) ? lock!.since * TICKS + ++this.#writes : undefined;
     const sealed = this.#memoSeal.seal('memo', { value, at }, memoId);
-    const reply = await this.run<Stop | 'over_quota' | undefined>('remember', { memoId }, sealed);
+    const reply = await this.run<Stop | 'over_quota' | undefined>(
+      'remember',
+      { memoId, mayStop },
+      sealed,
+    );
     if (reply === 'over_quota') return reply;
     this.fields.set(memoId, sealed);
     this.advanced();

@@ -26,6 +26,7 @@ interface StoredWait {
   sealed: Sealed;
   added?: number;
   tooLarge?: true;
+  overQuota?: true;
 }
 
 type ChildrenWait = Extract<Wait, { kind: 'children' }>;
@@ -255,7 +256,8 @@ export class StoredWaits {
 
   async #resultsOf({ waitId, inputs }: ChildrenWait): Promise<Partial<WaitUpdate>> {
     const [stored] = await this.claim.read('task', [`wait:${waitId}`]);
-    if (parseWait(stored)?.tooLarge) return { refused: 'results_too_large' };
+    const { tooLarge, overQuota } = parseWait(stored) ?? {};
+    if (tooLarge ?? overQuota) return { refused: tooLarge ? 'results_too_large' : 'over_quota' };
     const items = await this.claim.read(
       'items',
       inputs.map((_input, index) => `${waitId}:${index}`),

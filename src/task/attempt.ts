@@ -3,8 +3,8 @@ import type { ToolResult } from './result.js';
 import type { Outcome } from './states.js';
 import type { Wait, WaitUpdate } from './wait.js';
 
-/** Why Redis tells an attempt to stop: the task has ended, or is another worker's now. */
-export type Stop = Outcome | 'lock_lost';
+/** Why Redis tells an attempt to stop: the task has ended, is another worker's now, or must give up its slot. */
+export type Stop = Outcome | 'lock_lost' | 'preempted';
 
 export interface Progress {
   done: number;
@@ -34,8 +34,15 @@ export interface LogLine {
 
 /** Where an attempt writes while it runs. Arguments and replies are plain JSON. */
 export interface Journal {
-  /** The value is stored unless the reply is `lock_lost` or `over_quota`. */
-  remember(memoId: string, value: unknown): Promise<Stop | 'over_quota' | undefined>;
+  /**
+   * The value is stored unless the reply is `lock_lost` or `over_quota`. `mayStop` says that the attempt
+   * would lose nothing if it stopped now.
+   */
+  remember(
+    memoId: string,
+    value: unknown,
+    mayStop?: boolean,
+  ): Promise<Stop | 'over_quota' | undefined>;
   /** Removes memos that a retry has taken over. */
   forget(memoIds: string[]): Promise<Stop | undefined>;
   /**

@@ -35,7 +35,7 @@ export function stallOf(task: TaskRecord): { since: number; shownAt: number } | 
 }
 
 /** A task with a `goal` works through its children, so to wait for them is its work. */
-function isWorking({ state, outcome, questions, waits, goal }: TaskRecord): boolean {
+function isWorking({ state, outcome, questions, waits, goal, children }: TaskRecord): boolean {
   if (outcome || questions) return false;
-  return waits ? Boolean(goal && waits.children) : state === 'running';
+  return waits ? Boolean(goal && waits.children && !children?.queued) : state === 'running';
 }

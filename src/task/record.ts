@@ -75,8 +75,11 @@ export interface TaskRecord {
   sleepsUntil?: number;
   /** How many waits have been resolved, questions included. */
   resolved?: number;
-  /** Counts of the items of all its calls and maps. `live` of them are tasks that have not ended. */
-  children?: { total: number; ended: number; failed: number; live: number };
+  /**
+   * Counts of the items of all its calls and maps. `live` of them are tasks that have not ended.
+   * `queued` is set while a task with a `goal` waits for the first to start.
+   */
+  children?: { total: number; ended: number; failed: number; live: number; queued?: true };
   /** Set if its progress is what it has done itself plus what its descendants count, out of these totals. */
   goal?: Partial<Pick<StoredProgress, 'done' | 'total' | 'bytes' | 'message'>>;
   /** For a child: its parent, the task at the top of its tree, and how many levels down it is. */

@@ -28,7 +28,7 @@ export function describeStatus(task: TaskRecord, known: StatusDetails): string {
   if (task.state === 'running') return progress ?? 'Running.';
   const pause = known.paused && `An operator has paused the pool "${task.pool}".`;
   const sentences =
-    task.state === 'parked' && task.goal
+    task.state === 'parked' && task.goal && !task.children?.queued
       ? [pause, progress]
       : [describeWait(task, known), pause, progress && `So far: ${progress}`];
   return sentences.filter(Boolean).join(' ');
@@ -68,11 +68,11 @@ function describeQuestions(task: TaskRecord, { questions, answerCommand }: Statu
 
 function describeWait(task: TaskRecord, known: StatusDetails): string {
   if (task.delay) return describeDelay(task, task.delay, known.reason);
-  if (task.state === 'parked' && task.waits) return describeWaits(task);
+  if (task.state === 'parked' && task.waits && !task.children?.queued) return describeWaits(task);
   if (task.heldBy?.startsWith('rate '))
     return `Queued behind the rate limit of the tool "${task.tool}".`;
   if (task.state === 'held') return 'Queued behind a limit on running tasks.';
-  const queued = task.attempt > 0 ? 'Queued to continue' : 'Queued';
+  const queued = task.attempt > 0 && task.state !== 'parked' ? 'Queued to continue' : 'Queued';
   return known.served || known.paused
     ? `${queued}.`
     : `${queued}, but no worker serves the pool "${task.pool}".`;

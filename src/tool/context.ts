@@ -56,6 +56,11 @@ export interface Checkpoint<T> {
   save(value: T): Promise<void>;
 }
 
+/** The built-in tools say themselves whether a checkpoint is a good place to stop. */
+export interface InternalCheckpoint<T> extends Checkpoint<T> {
+  save(value: T, mayStop?: boolean): Promise<void>;
+}
+
 interface AnyQuestion {
   message: string;
   /** Only a person may answer: `answer_task` refuses it. */

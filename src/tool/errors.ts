@@ -139,6 +139,7 @@ const ABORT_MESSAGES = {
   timed_out: 'The task timed out.',
   shutdown: 'The worker is shutting down.',
   lock_lost: 'This worker has lost its lock on the task.',
+  preempted: 'The task gives its slot to another call, and will go on later.',
   parked: 'The task is parked until what it waits for has come.',
 } as const;
 

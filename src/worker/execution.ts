@@ -28,6 +28,8 @@ export interface ExecutionDeps extends Pick<
   'id' | 'settings' | 'tools' | 'telemetry' | 'log' | 'files' | 'processes'
 > {
   attempts: Attempts;
+  /** Whether this worker has no free slot in the pool. */
+  isFull(pool: string): boolean;
 }
 
 /** A task that has been claimed and decrypted. */
@@ -230,7 +232,8 @@ export class Execution implements HeldTask {
     const waits = (this.#waits = new StoredWaits(claim, { caller, maxChildren, admit }));
     if (this.#woken) waits.markStale();
     return {
-      remember: (memoId, value) => claim.remember(memoId, value),
+      remember: (memoId, value, mayStop) =>
+        claim.remember(memoId, value, mayStop && this.deps.isFull(claim.task.pool)),
       forget: (memoIds) => claim.forget(memoIds),
       sync: (begun) => waits.sync(begun),
     };

@@ -33,8 +33,10 @@ export class WorkerNode {
   ) {
     const { id, settings, tools, keyring, telemetry, files, processes, log } = proc;
     const attempts = new Attempts(proc.connect('wait'), keyring);
+    const isFull = (pool: string): boolean =>
+      this.#runner.pools()[pool]!.used >= settings.concurrency;
     this.#runner = new Runner(
-      { id, settings, tools, telemetry, files, processes, log, attempts },
+      { id, settings, tools, telemetry, files, processes, log, attempts, isFull },
       pools,
       proc.faults,
     );

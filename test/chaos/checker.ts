@@ -4,6 +4,7 @@ import type { Received } from '../support/receiver.js';
 import { labelOf, proofOf, toolOf } from './calls.js';
 import type { Story } from './client.js';
 import { isLive, type Sighting } from './paths.js';
+import { LOCK_DURATION } from './plan.js';
 import { isTreeResult, rootOf } from './trees.js';
 
 /** What a run leaves to be judged. None of it is read from Redis. */
@@ -23,6 +24,8 @@ export interface Violation {
   rule:
     | 'lost'
     | 'stuck'
+    | 'refused'
+    | 'late'
     | 'unwoken'
     | 'changed'
     | 'repeated'
@@ -39,7 +42,9 @@ export interface Violation {
 
 type Tale = History['stories'][number];
 
-const CHILD_SERIES = /\{tool="(branch|leaf|copy_files_batch)"/;
+const CHILD_SERIES = /\{tool="(branch|leaf|copy_files_batch|noise|noise_child)"/;
+/** Faults that overlap can keep a task from starting for a few lock durations. */
+export const PROMPT = 8 * LOCK_DURATION;
 
 export function check(history: History): Violation[] {
   const { stories, effects, children, metrics } = history;
@@ -126,6 +131,8 @@ function brokenRules(story: Tale, effects: Effect[], runs: Effect[]): Violation[
       endedAt > (cancelledAt ?? Infinity) + 1,
     repeated:
       runs.some((run) => run.taskId !== taskId) || (toolOf(call) === 'once' && runs.length > 1),
+    refused: story.refusal !== undefined,
+    late: Number(effects[0]?.time) > story.acceptedAt! + PROMPT,
     wrong: !isRight(story, ending, count),
     uncleaned: count('started') > 0 && count('cleanup') === 0,
   });

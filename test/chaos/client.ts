@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { WireError } from '../support/wire.js';
 import { answerTo } from './calls.js';
 import { isLive, type Path, type Sighting } from './paths.js';
 import type { Call } from './plan.js';
@@ -9,6 +10,9 @@ export interface Story {
   params: object;
   /** Set once the creation has been acknowledged with an id. */
   taskId?: string;
+  acceptedAt?: number;
+  /** The limit for which a request was refused, if one was. */
+  refusal?: string;
   /** In order. `missing` is the server saying that there is no such task. */
   sightings: Sighting[];
   /** How many sightings there had been when a cancel was acknowledged. */
@@ -25,6 +29,7 @@ const RETRY_DELAY = 250;
 export async function pursue(story: Story, path: Path, signal: AbortSignal) {
   const { call, params, sightings } = story;
   const created = await insist(story, signal, () => path.create(params));
+  story.acceptedAt = Date.now();
   sightings.push(created);
   const { taskId } = created;
   if (!taskId) return;
@@ -60,6 +65,9 @@ async function insist<T>(story: Story, signal: AbortSignal, request: () => Promi
     } catch (error) {
       story.retries++;
       story.failure = String(error);
+      story.refusal ??= (error as WireError).data?.reason?.match(
+        /^(max_.*|redis_memory|rate_limit)$/,
+      )?.[0];
       await sleep(RETRY_DELAY);
     }
   }

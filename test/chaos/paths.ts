@@ -23,11 +23,11 @@ const POLL_INTERVAL = 1000;
 
 export const isLive = ({ state }: Sighting) => state === 'working' || state === 'input_required';
 
-export async function openPaths(url: string): Promise<Record<Call['path'], Path>> {
+export async function openPaths(url: string, token: string): Promise<Record<Call['path'], Path>> {
   return {
-    tasks_2026: polling(new Wire2026(url)),
-    tasks_2025: blocking(await Wire2025.connect(url)),
-    handle: handles(await Wire2025.connect(url, { capabilities: {} })),
+    tasks_2026: polling(new Wire2026(url, { token })),
+    tasks_2025: blocking(await Wire2025.connect(url, { token })),
+    handle: handles(await Wire2025.connect(url, { token, capabilities: {} })),
   };
 }
 

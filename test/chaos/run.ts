@@ -19,6 +19,7 @@ import {
 } from './checker.js';
 import { pursue } from './client.js';
 import { Nemesis } from './nemesis.js';
+import { startNoise } from './noisy.js';
 import { openPaths, sightingOf2026 } from './paths.js';
 import { LOCK_DURATION, plan } from './plan.js';
 import { rootOf } from './trees.js';
@@ -37,6 +38,7 @@ export interface ChaosOptions {
 /** Calls wait while this many are open, so that a slow machine is not simply buried. */
 const MAX_OPEN = 300;
 const MAX_EXPLAINED = 20;
+const SLOTS = 64;
 const ROLES = ['front end', 'worker', 'worker', 'front end', 'worker'] as const;
 
 export async function runChaos(options: ChaosOptions) {
@@ -52,7 +54,12 @@ export async function runChaos(options: ChaosOptions) {
       LONGHAUL_INLINE_WAIT: '200ms',
       LONGHAUL_RATE_LIMIT: '100000',
       LONGHAUL_GRACE: '5s',
-      LONGHAUL_CONCURRENCY: '64',
+      LONGHAUL_CONCURRENCY: String(SLOTS),
+      LONGHAUL_TOKENS: 'quiet:quiet,noisy:noisy',
+      // Low enough for the noisy owner to reach, and high enough for the quiet one's open calls.
+      LONGHAUL_MAX_TASKS_PER_OWNER: '450',
+      LONGHAUL_MAX_STREAMS_PER_OWNER: '400',
+      LONGHAUL_MAX_REDIS_BYTES_PER_OWNER: `${4096 + 16 * options.tasks}KiB`,
       LONGHAUL_DOWNLOAD_ROOT: temporaryDirectory(),
       ...ALLOW_RECEIVER,
       ...(options.control && { NODE_OPTIONS: `--import=${hook}` }),
@@ -68,14 +75,16 @@ export async function runChaos(options: ChaosOptions) {
 }
 
 async function conduct(longhaul: ProcessDeployment, origin: string, options: ChaosOptions) {
-  const { seed, tasks, faults, patience, report } = options;
+  const { seed, tasks, faults, patience, control, report } = options;
   const rounds = plan(seed, tasks, faults);
   const nemesis = new Nemesis(longhaul);
   await Promise.all(ROLES.map((role) => nemesis.add(role)));
-  const paths = await openPaths(longhaul.url);
-  const outsider = new Wire2026(longhaul.url);
+  const paths = await openPaths(longhaul.url, 'quiet');
+  const outsider = new Wire2026(longhaul.url, { token: 'quiet' });
   await using receiver = await startReceiver();
   await until(() => receiver.subscribe(outsider, 'task.ended'), 'a subscription');
+  // Without the reconciler nothing would take a slot from it, and the control would prove too little.
+  const noise = control ? undefined : await startNoise(longhaul.url, 'noisy', 3 * SLOTS);
   const stories: History['stories'] = [];
   const open = new Set<Promise<unknown>>();
   let stalled = false;
@@ -101,6 +110,7 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
   await nemesis.mended();
   await withTimeout(patience, Promise.all(open));
   givingUp.abort();
+  const noisyOwnerRefused = await noise?.stop();
   // Cleanups, and the cancelling of descendants, come after the endings that clients see.
   const idle = async () =>
     (await scrape(longhaul)).every(
@@ -145,6 +155,7 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
       0,
     ),
     childrenStarted: Object.keys(children).length,
+    noisyOwnerRefused,
     webhooksReceived: receiver.received.length,
     requestsRetried: stories.reduce((sum, { retries }) => sum + retries, 0),
     locksLapsed: Number(counters['repairs lock_expired'] ?? 0),

@@ -21,6 +21,14 @@ local function has_ended_ancestor(task)
   return false
 end
 
+-- A task that works through its children is queued until one of them starts.
+local function end_queueing(parent)
+  if not (parent and parent.children.queued) then return end
+  parent.children.queued, parent.progress.movedAt = nil, now
+  changed(parent)
+  save(parent, true)
+end
+
 -- Returns what the task needs that this worker lacks, and the cause to show for the delay.
 local function unmet_need(task)
   if not options.hasTool then return 'tool ' .. task.pool .. ' ' .. task.tool, 'no_tool' end
@@ -67,8 +75,9 @@ acquire_caps(task, limits)
 dequeue(task, true)
 move(task, 'claim')
 task.lock = { token = fence.token, worker = options.worker, duration = options.lockDuration, since = now }
-add_total(key('gauges'), 'running ' .. task.pool, 1)
+count_running(task, 1)
 if not task.outcome then
+  if task.parent and task.attempt == 0 then end_queueing(load(task.parent)) end
   task.attempt = task.attempt + 1
   -- A deploy may have changed the tool. It is resumable only if both definitions say so.
   task.resumable = task.resumable and options.resumable

@@ -20,6 +20,7 @@ for _, job in ipairs(args.jobs) do
     if job.repair then count('repairs', job.repair) end
     if not task.enqueued then
       task.enqueued = true
+      call('ZADD', key('overdue', task.pool), task.turn, task.id)
       save(task)
     end
     pass_over_paused(task)

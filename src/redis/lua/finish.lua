@@ -37,6 +37,8 @@ local function continue_later()
   if args.delay then
     defer(task, args.delay, ending, args.message)
     task.delay.error = args.error
+  elseif task.lock.preempted then
+    requeue(task)
   elseif ending == 'parked' and (task.questions or task.waits) and (task.resolved or 0) == args.seen then
     leave_state(task)
     move(task, 'park')

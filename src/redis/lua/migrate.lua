@@ -71,6 +71,15 @@ local function upgrade(task)
   if task.item then task.item = { waitId = task.item.slot, index = task.item.index } end
   task.format, task.caps, task.places = FORMAT, task.places, nil
 
+  if task.turn then
+    add_total(shares_of(task.pool), group_of(task), -1)
+    join_lane(task)
+    if task.state == 'queued' and task.enqueued then call('ZADD', key('overdue', task.pool), task.turn, task.id) end
+    task.enqueued = task.state == 'queued' and task.enqueued or nil
+  elseif task.lock then
+    add_total(key('gauges'), 'running ' .. task.pool, -1)
+    count_running(task, 1)
+  end
   local need = task.delay and task.delay.need
   if need == 'format' then
     requeue(task, true)

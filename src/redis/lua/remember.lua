@@ -1,6 +1,8 @@
 -- Stores a step's result or a checkpoint. It is accepted after a cancel too, while the lock is
 -- held: the cleanup must learn of whatever the tool made in its last moments.
--- include record
+-- If the attempt could stop here and lose nothing, it may be told to: see preemption.lua.
+-- include preemption
+local MIN_RUN = 1000
 local task = load_locked(args.fence)
 if not task then return 'lock_lost' end
 
@@ -13,5 +15,8 @@ grow(task, growth)
 use_key(task, args.keyId)
 -- A task that gets somewhere is not stuck, however often it has been interrupted.
 if not task.outcome then task.failures, task.deaths = 0, 0 end
+local lock = task.lock
+local may_stop = args.mayStop and task.resumable and not (task.outcome or lock.preempted) and now >= lock.since + MIN_RUN
+if may_stop and gives_way(task) then lock.preempted = true end
 save(task)
-return task.outcome
+return task.outcome or lock.preempted and 'preempted' or nil

@@ -149,9 +149,9 @@ async function readInput(tool: Tool, args: unknown): Promise<unknown> {
 /** Builds `ctx`. */
 function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): ResumableContext<unknown> {
   const { journal, control, log, files } = deps;
-  const remember: Journal['remember'] = (memoId, value) => {
+  const remember: Journal['remember'] = (...args) => {
     waits.noteActivity();
-    return journal.remember(memoId, value);
+    return journal.remember(...args);
   };
   const memos = new Memos(task.memos, { remember }, control, log);
   const steps = new Steps(memos, control);

@@ -44,7 +44,8 @@ export class Control {
 
   /** Acts on Redis's reply to a write. */
   applyStop(stop: Stop | undefined): void {
-    if (stop) this.stop(stop === 'cancelled' || stop === 'timed_out' ? stop : 'lock_lost');
+    const known = stop === 'cancelled' || stop === 'timed_out' || stop === 'preempted';
+    if (stop) this.stop(known ? stop : 'lock_lost');
   }
 
   /** Records the misuse and returns it, to be thrown. */

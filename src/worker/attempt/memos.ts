@@ -4,7 +4,7 @@ import { toJson } from '../../base/json.js';
 import { formatSize } from '../../base/quantity.js';
 import type { Journal, StoredMemo } from '../../task/attempt.js';
 import { LIMITS } from '../../task/limits.js';
-import type { Checkpoint, ToolLog } from '../../tool/context.js';
+import type { InternalCheckpoint, ToolLog } from '../../tool/context.js';
 import { AbortReason, overRedisQuota, ToolContractError, wrongCall } from '../../tool/errors.js';
 import { checkNow, type Schema } from '../../tool/schema.js';
 import type { Control } from './control.js';
@@ -22,6 +22,8 @@ interface Memo {
 
 /** What a task remembers from one attempt to the next: its steps' results and its checkpoints. */
 export class Memos {
+  /** Whether steps are running, other than those around the present code. */
+  besideSteps = (): boolean => false;
   readonly #memos = new Map<string, Memo>();
   /** Each is warned of once, since a loop may have thousands of steps. */
   readonly #losses = new Set<string>();
@@ -53,7 +55,7 @@ export class Memos {
     return memo && { value: fromJson(memo.json) };
   }
 
-  async store(kind: MemoKind, key: string, value: unknown): Promise<void> {
+  async store(kind: MemoKind, key: string, value: unknown, mayStop = false): Promise<void> {
     this.control.assertCurrent();
     const memoId = memoIdOf(kind, key);
     const json = this.#encode(kind, key, value);
@@ -62,7 +64,7 @@ export class Memos {
     if (before && before.json === json) return before.durable;
 
     if (kind !== 'given') this.#checkLimits(kind, bytesOf(json), before);
-    const durable = this.#write(memoId, fromJson(json));
+    const durable = this.#write(memoId, fromJson(json), mayStop);
     this.#memos.set(memoId, { json, durable });
     return durable;
   }
@@ -87,7 +89,7 @@ export class Memos {
     await (this.#dropping = journal.forget(memoIds).then((stop) => this.control.applyStop(stop)));
   }
 
-  checkpoint<T>(key: string, schema: Schema<unknown, T>): Checkpoint<T> {
+  checkpoint<T>(key: string, schema: Schema<unknown, T>): InternalCheckpoint<T> {
     if (!isKey(key) || typeof schema?.['~standard']?.validate !== 'function') {
       const mistake =
         "ctx.checkpoint needs a key and a schema, as in ctx.checkpoint('rows', z.number()).";
@@ -104,17 +106,20 @@ export class Memos {
     const stored = this.#memos.get(memoId);
     const stale = 'A checkpoint that an earlier attempt saved no longer fits its schema.';
     let last = stored && read(fromJson(stored.json), `${stale} It is`, stale);
+    // A checkpoint's first value may only say that something is about to be done.
+    let advancing = false;
     const dropped = (): boolean => !this.#reach(memoId) && this.#dropping !== undefined;
     return {
       // A retry has reached it only once it reads this, and may drop it before.
       get value() {
         return dropped() ? undefined : last;
       },
-      save: async (value: T): Promise<void> => {
+      save: async (value: T, mayStop = advancing): Promise<void> => {
+        advancing = true;
         // Checked as the next attempt will see it, so that a mismatch shows now and not after a crash.
         const restored = fromJson(this.#encode('checkpoint', key, value));
         const checked = read(restored, 'The value does not fit the schema of the checkpoint');
-        await this.store('checkpoint', key, restored);
+        await this.store('checkpoint', key, restored, mayStop && !this.besideSteps());
         last = checked;
       },
     };
@@ -134,10 +139,10 @@ export class Memos {
     this.#unreached.delete(memoId);
   }
 
-  async #write(memoId: string, value: unknown): Promise<void> {
+  async #write(memoId: string, value: unknown, mayStop: boolean): Promise<void> {
     // A later page of that removal may name this memo id.
     if (this.#dropping) await this.#dropping;
-    const stop = await this.journal.remember(memoId, value);
+    const stop = await this.journal.remember(memoId, value, mayStop);
     if (stop === 'over_quota') {
       this.#remove(memoId);
       throw overRedisQuota();

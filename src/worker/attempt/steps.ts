@@ -30,7 +30,9 @@ export class Steps {
   constructor(
     private readonly memos: Memos,
     private readonly control: Control,
-  ) {}
+  ) {
+    memos.besideSteps = () => this.#working.size > this.#enclosingKeys().length;
+  }
 
   /** A task must not be parked now: an effect would be made and not be recorded. */
   get busy(): boolean {
@@ -81,7 +83,7 @@ export class Steps {
       }
     };
     await noteOrder();
-    await this.memos.store('step', key, value);
+    await this.memos.store('step', key, value, this.#working.size === 1);
     // The tool has not been given the value yet, so a result that came during that write is earlier too.
     await noteOrder();
   }

@@ -27,7 +27,7 @@ interface Entry {
 
 /** A replay of up to this many results costs too little to avoid. */
 const CHEAP_REPLAY = 10;
-/** For each result beyond those, a task waits this many milliseconds for a child before it parks. */
+/** For each result beyond those, a task waits this many milliseconds in its worker before it parks. */
 const STAY_PER_RESULT = 20;
 
 /**
@@ -40,8 +40,8 @@ const STAY_PER_RESULT = 20;
  * tells which, and to park it would stop its work until the race's loser came. So it lingers: it
  * stays in its worker without a slot, and is parked once it has shown no sign of work for a while.
  *
- * A task with much to replay lingers for a child too. Otherwise a loop of n calls would be parked n
- * times, and would read n squared results.
+ * A task with much to replay lingers for any wait. Otherwise a loop of n calls or short sleeps would be
+ * parked n times, and would read n squared results.
  */
 export class Waits implements Deliveries {
   readonly delivered: string[] = [];
@@ -204,7 +204,7 @@ export class Waits implements Deliveries {
     let timer: NodeJS.Timeout | undefined;
     if (idle && linger) {
       const waits = open.map(({ wait }) => wait);
-      const stay = Math.min(linger(waits), this.#blocked ? this.#stayForChild(waits) : Infinity);
+      const stay = Math.min(linger(waits), this.#blocked ? this.#stayFor(waits) : Infinity);
       const left = this.#activeAt + stay - performance.now();
       if (left <= 0) return control.stop('parked');
       timer = setTimeout(() => this.#wake?.(), left).unref();
@@ -214,9 +214,10 @@ export class Waits implements Deliveries {
     clearTimeout(timer);
   }
 
-  #stayForChild(open: Wait[]): number {
-    const forChild = open.some(({ kind }) => kind === 'children');
-    return forChild ? Math.max(0, this.#delivered - CHEAP_REPLAY) * STAY_PER_RESULT : 0;
+  #stayFor(open: Wait[]): number {
+    const stay = Math.max(0, this.#delivered - CHEAP_REPLAY) * STAY_PER_RESULT;
+    const mayEndSoon = (wait: Wait): boolean => wait.kind !== 'sleep' || (wait.delay ?? 0) < stay;
+    return open.some(mayEndSoon) ? stay : 0;
   }
 
   #close(entry: Entry): void {

@@ -27,7 +27,7 @@ export async function runIsolated(
   const services: Services = {
     ...deps.catalog,
     sync: (waits) => journal.sync(waits),
-    remember: (memoId, value) => journal.remember(memoId, value),
+    remember: (...args) => journal.remember(...args),
     forget: (memoIds) => journal.forget(memoIds),
   };
   let child: ToolProcess | undefined;

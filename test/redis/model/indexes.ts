@@ -47,7 +47,14 @@ export function checkIndexes(keyspace: Keyspace, prefix = PREFIX) {
       ok([stored('ended-parents')].flat().includes(parent), 'the reconciler will find an orphan');
     if (!outcome && task.questions) enter('gauges', 'asking');
     if (['running', 'held', 'delayed'].includes(state)) enter('gauges', `${state} ${pool}`);
-    if (state === 'queued' || state === 'held') enter(`line:${pool}`, lane);
+    if (state === 'queued' || state === 'held') {
+      if (task.lane === `call:${task.root}` && !indexes[`line:${pool}`]?.[task.lane])
+        enter(`line:${pool}`, `calls:${owner}`);
+      enter(`line:${pool}`, task.lane);
+    }
+    if (task.enqueued) enter(`overdue:${pool}`, id);
+    if (state === 'running') enter(`line:${pool}`, `running:${owner}`);
+    if (state === 'running' && parent) enter(`line:${pool}`, `running ${task.root}`);
     if (state === 'queued') enter(`ready:${pool}`, id);
     if (state === 'held') enter(`held:${task.heldBy}`, id);
     if (task.heldBy?.startsWith('rate ')) {

@@ -143,8 +143,7 @@ export class Model {
     if (!this.#isDue(job)) return this.#unchanged();
     // The reconciler ends these.
     if (!task.outcome && (this.scripts.now >= task.deadline || this.#isOrphan(task))) {
-      equal(this.scripts.passIn, 0);
-      return this.#unchanged();
+      return deepStrictEqual([claim, this.scripts.passIn], [undefined, 0]);
     }
     const limited = this.#isCapped(task) || this.#room(task.tool) <= 0;
     const granted = task.state === 'waiting' && hasTool && (Boolean(task.outcome) || !limited);

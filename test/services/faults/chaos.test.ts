@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { labelOf } from '../../chaos/calls.js';
-import { check, type History } from '../../chaos/checker.js';
+import { check, type History, PROMPT } from '../../chaos/checker.js';
 import { runChaos } from '../../chaos/run.js';
 import type { Effect } from '../../support/deployment.js';
 
@@ -18,12 +18,15 @@ describe('a short run with every kind of fault', () => {
     expect(run.violations).toEqual([]);
     expect(Object.keys(run.summary.faults)).toHaveLength(11);
     expect(run.summary.childrenStarted).toBeGreaterThan(0);
+    expect(run.summary.noisyOwnerRefused).toContain('max_redis_bytes_per_owner');
     expect(run.summary.requestsRetried).toBeGreaterThan(0);
   });
 
   type Forgery = (history: History, story: History['stories'][number]) => unknown;
   test.each<[string, Forgery]>([
     ['lost', (_, story) => story.sightings.push({ state: 'missing' })],
+    ['refused', (_, story) => (story.refusal = 'max_tasks')],
+    ['late', (_, story) => (story.acceptedAt! -= 2 * PROMPT)],
     ['changed', (_, story) => story.sightings.push({ state: 'working' })],
     [
       'repeated',

@@ -30,7 +30,7 @@ beforeAll(async () => {
 afterAll(() => longhaul.close());
 
 /** These run once in a while, so how often depends on the machine. */
-const PERIODIC = /^(announce|audit|file-confirm|heartbeat|progress|reconcile)$/;
+const PERIODIC = /^(announce|audit|file-confirm|heartbeat|progress|reconcile|remember|confirm)$/;
 
 async function costOf(tool: string, args: object) {
   const [requests, commands] = [proxy.hits.length, await countCommands(longhaul.redis)];

@@ -157,6 +157,8 @@ export interface Writer {
   readonly written: Ranges;
   /** It takes writes at once only within this many pieces of this size. By default, anywhere. */
   readonly window?: { pieces: number; size: number };
+  /** Set if, to go on from what it has saved, it would need the source from its start again. */
+  readonly rereads?: boolean;
   /** If the chunks throw, it keeps what they gave. It may take less: `written` says. */
   write(chunks: AsyncIterable<Uint8Array>, at: number): Promise<void>;
   /** Makes what it can durable, and returns JSON for `begin` and `discard`, if there is any. */

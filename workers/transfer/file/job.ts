@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Pace } from '../../../src/base/net/send-blocks.js';
 import type { InternalFiles } from '../../../src/files/files.js';
-import type { Checkpoint } from '../../../src/index.js';
+import type { InternalCheckpoint } from '../../../src/tool/context.js';
 import type { Entry, Note, Place, ReadOptions } from '../backends/backend.js';
 import type { Existing, Overwrite, Source } from './decide.js';
 
@@ -57,7 +57,7 @@ export interface Job {
   /** Tells this transfer's copies from others. */
   task: string;
   notes: NoteBook;
-  state: Checkpoint<FileState>;
+  state: InternalCheckpoint<FileState>;
   files: InternalFiles;
   connections: number;
   /** How often it starts again if the source changes. */

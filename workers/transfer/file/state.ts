@@ -65,9 +65,9 @@ export class State {
     return changes + Number(!!noRanges) + Number(!!raw);
   }
 
-  save(change: FileState): Promise<void> {
+  save(change: FileState, mayStop = false): Promise<void> {
     this.value = { ...this.value, ...change };
-    return this.job.state.save(this.value);
+    return this.job.state.save(this.value, mayStop);
   }
 
   /** Takes over what an earlier call has left of a file of this size. Returns whether there was any. */

@@ -176,10 +176,14 @@ export class Transfer {
   async #fetch(writer: Writer, partial: PartialCopy, first?: Content): Promise<void> {
     const { from, to, signal } = this.job;
     const { source, resumable } = partial;
+    // A signed link may work only once.
+    let repeatable = !from.backend.locate(from.path).includes('?');
     const save = async (): Promise<void> => {
       const bytes = bytesIn(writer.written);
       const saved = await writer.save();
-      if (saved !== undefined) await this.state.save({ partial: { ...partial, saved, bytes } });
+      const mayStop = resumable && repeatable && !writer.rereads && bytes < source.size!;
+      if (saved !== undefined)
+        await this.state.save({ partial: { ...partial, saved, bytes } }, mayStop);
     };
     // With a checksum to check the joins, a version that a CDN varies or gets wrong does no harm.
     const lax = !!from.backend.host && source.checksums!.length > 0;
@@ -191,6 +195,7 @@ export class Transfer {
         known: lax ? { ...source, version: undefined } : source,
         signal: stop,
       });
+      repeatable = true;
       partial.doubtful ||= !source.version || content.entry.version !== source.version;
       return content;
     };

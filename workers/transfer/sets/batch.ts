@@ -1,12 +1,8 @@
 import { z } from 'zod';
 import { ignore } from '../../../src/base/errors.js';
-import {
-  type Checkpoint,
-  type ResumableContext,
-  RetryLater,
-  ToolError,
-} from '../../../src/index.js';
+import { type ResumableContext, RetryLater, ToolError } from '../../../src/index.js';
 import type { InternalDetail } from '../../../src/task/attempt.js';
+import type { InternalCheckpoint } from '../../../src/tool/context.js';
 import type { Place } from '../backends/backend.js';
 import { paceOf } from '../file/bandwidth.js';
 import { copyFile } from '../file/copy-file.js';
@@ -80,15 +76,17 @@ interface Deps {
 
 /** One attempt at a batch. A file that fails for now waits, and holds up no other. */
 export class Batch {
-  readonly #saved: Checkpoint<z.infer<typeof DONE>>;
+  readonly #saved: InternalCheckpoint<z.infer<typeof DONE>>;
   readonly #state: z.infer<typeof DONE>;
-  readonly #savedFiles: Checkpoint<Record<string, FileState>>;
+  readonly #savedFiles: InternalCheckpoint<Record<string, FileState>>;
   readonly #files: Record<string, FileState>;
   readonly #notes: Notes;
   readonly #confirm: () => Promise<void>;
   readonly #scheduler: Scheduler;
   /** The bytes so far of the files that are under way. */
   readonly #moved = new Map<number, number>();
+  /** The files that would begin again if this attempt stopped, though they are large. */
+  readonly #unstoppable = new Set<number>();
 
   constructor(
     private readonly input: BatchInput,
@@ -125,11 +123,15 @@ export class Batch {
     const { split, lines } = this.#state;
     if (split) deps.handOff(split.at, split.files);
     let looked = { at: performance.now(), files: Object.keys(lines).length };
+    const before = looked.files;
+    const copied: InternalCheckpoint<number> = ctx.checkpoint('copied', z.number());
     let splitting: Promise<void> | undefined;
     const ticking = setInterval(() => {
       this.#report();
-      if (performance.now() - looked.at < SPLIT_INTERVAL) return;
       const files = Object.keys(lines).length;
+      // Small files save no checkpoints, so without this a batch of them could never give up its slot.
+      if (files > before) copied.save(files, this.#unstoppable.size === 0).catch(ignore);
+      if (performance.now() - looked.at < SPLIT_INTERVAL) return;
       (splitting ??= this.#splitIfSlow(files - looked.files))?.catch(ignore);
       looked = { at: performance.now(), files };
     }, PROGRESS_INTERVAL);
@@ -247,7 +249,7 @@ export class Batch {
       dryRun: input.dryRun,
       task: input.copy,
       notes: { add, find: (file) => this.#notes.find(file) },
-      state: { value: this.#files[index], save: (state) => this.#saveFile(index, state) },
+      state: { value: this.#files[index], save: (...args) => this.#saveFile(index, ...args) },
       files: places.files,
       connections: CONNECTIONS,
       maxChanges: 3,
@@ -277,10 +279,12 @@ export class Batch {
     this.ctx.progress(lines.length, undefined, detail);
   }
 
-  #saveFile(index: number, state: FileState): Promise<void> {
+  #saveFile(index: number, state: FileState, mayStop = false): Promise<void> {
     this.#files[index] = state;
+    if (mayStop || !state.partial) this.#unstoppable.delete(index);
+    else this.#unstoppable.add(index);
     if (Object.values(state).every((value) => value === undefined)) delete this.#files[index];
-    return this.#savedFiles.save(this.#files);
+    return this.#savedFiles.save(this.#files, mayStop && this.#unstoppable.size === 0);
   }
 
   /** Makes the files so far, and their notes, survive a power cut. It comes before anything says that they are there. */
@@ -294,6 +298,6 @@ export class Batch {
   #save(resumesAt = performance.now()): Promise<void> {
     for (const [index, { due }] of this.#scheduler.waiting)
       this.#state.tries[index]!.wait = Math.max(0, Math.floor(due - resumesAt));
-    return this.#saved.save(this.#state);
+    return this.#saved.save(this.#state, false);
   }
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { ignore } from '../../../src/base/errors.js';
 import { digest } from '../../../src/base/id.js';
 import { type CleanupContext, type ToolContext, ToolError } from '../../../src/index.js';
+import type { InternalCheckpoint } from '../../../src/tool/context.js';
 import type { Place } from '../backends/backend.js';
 import { paceOf } from '../file/bandwidth.js';
 import { copyFile, type Outcome } from '../file/copy-file.js';
@@ -54,7 +55,10 @@ export async function runOneFile<Result extends object>(
   word: (outcome: Outcome, to: Place) => Result | Promise<Result>,
 ): Promise<Result> {
   const { settings, files } = places;
-  const saved = ctx.checkpoint(`transfer ${transfer.id}`, SAVED);
+  const saved: InternalCheckpoint<z.infer<typeof SAVED>> = ctx.checkpoint(
+    `transfer ${transfer.id}`,
+    SAVED,
+  );
   if (saved.value?.result) return saved.value.result as Result;
   const task = digest(ctx.taskId, transfer.id);
   let to: Place | undefined;
@@ -74,7 +78,7 @@ export async function runOneFile<Result extends object>(
       task,
       single: true,
       notes: { add, find: (file) => notes.find(file) },
-      state: { value: saved.value ?? transfer.released(to), save: (state) => saved.save(state) },
+      state: { value: saved.value ?? transfer.released(to), save: saved.save.bind(saved) },
       files,
       signal: ctx.signal,
       pace: paceOf(settings, ctx.signal),
@@ -92,7 +96,7 @@ export async function runOneFile<Result extends object>(
       ...(replaced && { replaced }),
       ...(status === 'skipped' && { skipped: true }),
     };
-    await saved.save({ result });
+    await saved.save({ result }, false);
     return result;
   }
 
@@ -102,7 +106,10 @@ export async function runOneFile<Result extends object>(
     // Now, and not in the cleanup: the same call may come again at once.
     const { partial } = saved.value ?? {};
     if (partial && to && error instanceof ToolError)
-      await settlePartial(partial, to.backend, files, true).then(() => saved.save({}), ignore);
+      await settlePartial(partial, to.backend, files, true).then(
+        () => saved.save({}, false),
+        ignore,
+      );
     throw error;
   }
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { InternalCheckpoint } from '../../../src/tool/context.js';
 import { digest } from '../../../src/base/id.js';
 import { isS3Address } from '../../../src/base/net/s3-address.js';
 import { FILE_ID } from '../../../src/files/file-schemas.js';
@@ -117,7 +118,7 @@ function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Pla
     get value() {
       return own.value ?? releasedPut(ctx, id);
     },
-    save: (value: boolean) => own.save(value),
+    save: (value: boolean) => (own as InternalCheckpoint<boolean>).save(value, false),
   };
   const transfer: Upload = {
     id,

@@ -51,7 +51,7 @@ local function hold(task, cap)
   if task.wokenBy == cap then task.wokenBy = nil else pass_wake_on(task) end
   move(task, 'hold')
   task.heldBy = cap
-  call('ZREM', key('ready', task.pool), task.id)
+  leave_queue(task)
   call('ZADD', key('held', cap), task.turn, task.id)
   add_total(key('gauges'), 'held ' .. task.pool, 1)
 end

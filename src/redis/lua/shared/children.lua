@@ -122,6 +122,7 @@ local function start_child(parent, wait_id, wait)
   use_key(child, key_id_of(caller))
   -- Who called is sealed once for all the children, and follows each one's own input.
   create_task(child, input .. ' ' .. caller, key_id_of(input))
+  if parent.goal and parent.children.ended + parent.children.live == 0 then parent.children.queued = true end
   wait.live, parent.children.live = wait.live + 1, parent.children.live + 1
 
   local created = task_ref(child)
@@ -133,12 +134,12 @@ end
 local function at_bound(parent, wait)
   if parent.children.live == 0 then return false end
   local live = get_total(key('live'), 'children:' .. parent.owner)
-  return live >= wait.maxChildren or over_hard_quota(parent.owner, TASK_BYTES, wait.quota)
+  return live >= wait.maxChildren or over_quota(parent.owner, TASK_BYTES, wait.quota)
 end
 
 -- Starts as many items as it may, or resolves the wait if all have ended. Saves the wait.
 local function advance(parent, wait_id, wait)
-  if wait.ended == wait.total or wait.tooLarge then
+  if wait.ended == wait.total or wait.tooLarge or wait.overQuota then
     show_progress(parent, true)
     resolve_wait(parent, wait_id, wait)
   end
@@ -176,7 +177,10 @@ local function end_item(parent, wait, field, ending, result, result_bytes)
   if ending.outcome ~= 'succeeded' then parent.children.failed = parent.children.failed + 1 end
   if wait.tooLarge then return end
   ending.bytes = result_bytes
-  store_item(parent, field, cjson.encode(ending) .. '\n' .. (result or ''))
+  local item = cjson.encode(ending) .. '\n' .. (result or '')
+  wait.overQuota = wait.overQuota or over_hard_quota(parent.owner, #item, wait.quota) or nil
+  if wait.overQuota then return end
+  store_item(parent, field, item)
   show_progress(parent)
 end
 
@@ -188,6 +192,8 @@ local function report_to_parent(child, result)
   local wait_id = child.item.waitId
   local wait = load_wait(parent, wait_id)
   wait.live, parent.children.live = wait.live - 1, parent.children.live - 1
+  -- A child that has failed is kept to be looked at, but not at the cost of its owner's next calls.
+  child.unkept = wait.quota and over_quota(child.owner, TASK_BYTES, wait.quota / 2) or nil
   if not wait.resolved then
     local ending = { id = child.id, outcome = child.outcome }
     if child.outcome ~= 'succeeded' then

@@ -45,7 +45,7 @@ local function settle(task)
   task.progressToken = task.progress and task.progressToken
   keep_or_erase(task)
   -- Its parent has its result, and its files last as long as the root's.
-  if task.parent and task.outcome == 'succeeded' then task.retention = 0 end
+  if task.parent and (task.outcome == 'succeeded' or task.unkept) then task.retention = 0 end
 
   local expiry = expiry_of(task)
   if task.logBytes then call('PEXPIREAT', key('log', task.id), expiry) end

@@ -15,7 +15,7 @@ local function leave_state(task)
   if task.state == 'running' then
     release_caps(task)
     task.lock = nil
-    add_total(key('gauges'), 'running ' .. task.pool, -1)
+    count_running(task, -1)
   elseif task.state == 'queued' then
     pass_wake_on(task)
     dequeue(task)
@@ -29,11 +29,11 @@ local function leave_state(task)
   end
 end
 
-local function requeue(task, at_front)
+local function requeue(task, resumed)
   local event = task.state == 'running' and 'requeue' or 'wake'
   leave_state(task)
   move(task, event)
-  enqueue(task, at_front)
+  enqueue(task, resumed)
 end
 
 -- Delays are kept here and not as BullMQ's delayed jobs, which go by each machine's own clock.
@@ -58,7 +58,7 @@ end
 
 -- Children have a count of their own, so that a large map leaves its owner's quota free.
 local function count_live(task, by)
-  add_total(key('live'), lane_of(task), by)
+  add_total(key('live'), group_of(task), by)
   if not task.parent then add_total(key('live'), 'all', by) end
 end
 

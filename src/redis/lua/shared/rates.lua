@@ -6,7 +6,7 @@
 --
 --   starts:<tool>             the latest `max` starts, by time
 --   rates                     for each gate at which tasks wait, the limit that they last met
---   held:rate <gate> <lane>   the held tasks of one owner: see `lane_of`
+--   held:rate <gate> <lane>   the held tasks of one owner: see `group_of`
 --   lanes:<gate>              those lanes, in the order in which they will be served
 --   woken:<gate>              the tasks that have been woken, and have yet to be claimed
 -- include caps
@@ -47,9 +47,9 @@ local function rate_to_wait_for(task, limit)
   local has_waited = call('SREM', woken, task.id) == 1 or task.wokenBy
   if room > 0 and (has_waited or call('EXISTS', lanes) == 0 and room > call('SCARD', woken)) then return end
 
-  if not call('ZSCORE', lanes, lane_of(task)) then put_last(lanes, lane_of(task)) end
+  if not call('ZSCORE', lanes, group_of(task)) then put_last(lanes, group_of(task)) end
   call('HSET', key('rates'), gate, cjson.encode(limit))
-  return rate_cap(gate, lane_of(task))
+  return rate_cap(gate, group_of(task))
 end
 
 -- A task that has been cancelled or put off since it was woken has left its pool's queue.

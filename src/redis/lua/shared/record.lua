@@ -4,7 +4,8 @@
 -- include usage
 
 -- The reconciler looks for a queued task's job after this long, in case its maker died first.
-local JOB_CHECK_DELAY = 2000
+-- From then on the task is overdue, and may be given another's slot.
+local JOB_CHECK_DELAY = 1000
 
 -- Returns the record, or nothing and why: 'missing', or 'unreadable' if corrupt or of another format.
 local function load(id)

@@ -16,7 +16,7 @@ end
 -- Brings the owner's sum up to date with the record.
 local function charge(task)
   local bytes = TASK_BYTES + (task.size or 0) + (task.keptBytes or 0) + (task.logBytes or 0)
-  if task.parent and task.outcome == 'succeeded' and task.state == 'done' then bytes = 0 end
+  if task.retention == 0 then bytes = 0 end
   add_total(key('bytes'), task.owner, bytes - (task.charged or 0))
   task.charged = bytes
 end

@@ -73,6 +73,10 @@ export class S3Writer implements Writer {
     return { pieces: this.options.algorithms.length > 0 ? 1 : PARTS_AT_ONCE, size: this.partSize };
   }
 
+  get rereads(): boolean {
+    return this.options.algorithms.length > 0 && !this.#lastHashed;
+  }
+
   async write(chunks: AsyncIterable<Uint8Array>, at: number): Promise<void> {
     this.#throwIfFailed();
     if (this.partSize > MAX_BUFFERED) return this.#stream(chunks, at);
