@@ -32,6 +32,7 @@ import { keepAuditLog } from './audit.js';
 import { checkDeployment } from './deployment-check.js';
 import { Effects } from './effects.js';
 import { Faults } from './faults.js';
+import { keepOutOfGit } from './git-ignore.js';
 import { Health } from './health.js';
 import { Periodic } from './periodic.js';
 import { Reconciler } from './reconciler.js';
@@ -86,6 +87,7 @@ export class Process {
     proc.files = await proc.guard(() =>
       openFileService({ settings, namespace: proc.namespace, keyring, now }),
     );
+    await keepOutOfGit(settings.dataDir);
     return proc;
   }
 
