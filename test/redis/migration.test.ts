@@ -94,6 +94,19 @@ test('a task that 0.2 had put off until 0.1 had gone is queued', async () => {
   await expectConsistent(longhaul);
 });
 
+test('an answer that 0.1 stored for a task of format 2 is put in order', async () => {
+  await using longhaul = await stored(2);
+  const { parked } = longhaul.tasks;
+  const [waitId] = Object.keys((await longhaul.record(parked)).questions);
+  await longhaul.amend(parked, (record) =>
+    Object.assign(record, { format: 2, questions: undefined }),
+  );
+  await longhaul.redis.client.hset(`${PREFIX}task:${parked}`, waitId!, 'sealed');
+  while (await migratePage(longhaul.namespace));
+  expect((await longhaul.record(parked)).resolved).toBe(1);
+  expect(await longhaul.redis.client.hget(`${PREFIX}task:${parked}`, 'resolved:1')).toBe(waitId);
+});
+
 test.each([
   [FORMAT - 1, 'Stop them all'],
   [FORMAT + 1, 'Upgrade this Longhaul'],

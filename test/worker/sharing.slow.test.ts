@@ -147,6 +147,16 @@ describe.concurrent('a copy that fills the pool', () => {
   });
 });
 
+test("by default a download replaces its owner's earlier copy, and not another's", async () => {
+  await using longhaul = await shared(1);
+  const origin = await startOrigin((hit) => hit.serve(Buffer.from(`version ${hit.index}`)));
+  const download = async (client: Wire2026) =>
+    (await client.run('download', { url: origin.url, to: 'a.txt' })).result.structuredContent;
+  await download(longhaul.ada);
+  expect(await download(longhaul.bob)).toMatchObject({ diagnostics: { kind: 'conflict' } });
+  expect(await download(longhaul.ada)).toMatchObject({ replaced: true });
+});
+
 test('a copy says that it is queued until one of its batches starts', async () => {
   await using longhaul = await shared(1);
   const { ada, bob } = longhaul;

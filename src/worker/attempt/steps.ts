@@ -12,9 +12,9 @@ const MAX_OVERTAKERS = 100;
 
 /** The results that waits have given the tool. */
 export interface Deliveries {
-  /** Their memo ids, in order. Those of waits inside steps are left out, since no replay begins them. */
+  /** Their ids, in order. Those of waits inside steps are left out, since no replay begins them. */
   readonly delivered: readonly string[];
-  after(memoIds: string[]): Promise<void>;
+  after(waitIds: string[]): Promise<void>;
 }
 
 /** `ctx.step`, and which steps are running. */

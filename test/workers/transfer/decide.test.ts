@@ -32,6 +32,7 @@ test.each<[string, Partial<Source>, Existing | undefined, string]>([
   ['a copy with only one of two', { checksums: ['sha256:aa', 'md5:bb'] }, own, UNKNOWN],
   ['a copy of that version', { version: 'v1' }, own, EQUAL],
   ['a copy of that version, of another size', { version: 'v1', size: 4 }, own, OUTDATED],
+  ["another owner's copy", { checksums: ['sha256:bb'] }, noted({ task: 'bob.past' }), FOREIGN],
   ['a copy of another version', { version: 'v2' }, own, UNKNOWN],
   ['a copy of another source', { id: 'other', version: 'v1' }, own, UNKNOWN],
   ['a copy of a source with no version', { size: 3 }, own, UNKNOWN],

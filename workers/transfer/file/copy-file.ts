@@ -57,7 +57,7 @@ export async function copyFile(job: Job): Promise<Outcome> {
 export function conflict(): ToolError {
   return failure(
     'conflict',
-    'A different file is at that path, which Longhaul did not write or which has been changed since. It was left as it is.',
+    'A different file is at that path, which Longhaul did not write for you, or which has been changed since. It was left as it is.',
     'Choose another path, or move that file away. Only if its owner agrees to lose it, pass overwrite: "changed".',
   );
 }
@@ -100,7 +100,7 @@ class Try {
         existing!.note = undefined;
         decision = this.#source.checksums?.length ? await this.#hashCopy() : this.#decide();
       }
-      if (decision === 'compare' && (job.dryRun || !mayReplace(existing!, job.overwrite)))
+      if (decision === 'compare' && (job.dryRun || !mayReplace(existing!, job.overwrite, job.task)))
         decision = await this.#hashBoth();
 
       if (decision === 'conflict') throw conflict();

@@ -36,11 +36,15 @@ export function decide(
   if (overwrite === 'always') return 'copy';
   if (equal === undefined) return 'compare';
   if (equal) return 'skip';
-  return mayReplace(existing, overwrite) ? 'copy' : 'conflict';
+  return mayReplace(existing, overwrite, task) ? 'copy' : 'conflict';
 }
 
-export function mayReplace({ note }: Existing, overwrite: Overwrite): boolean {
-  return overwrite === 'own' ? note?.task !== undefined : overwrite !== 'never';
+/** A transfer's id is `<owner>.<id>`. One of release 0.2 names no owner, and its copies are anyone's. */
+export function mayReplace({ note }: Existing, overwrite: Overwrite, task: string): boolean {
+  if (overwrite !== 'own') return overwrite !== 'never';
+  return (
+    note?.task !== undefined && task.startsWith(note.task.slice(0, note.task.indexOf('.') + 1))
+  );
 }
 
 export function knownChecksums({ checksums = [], note }: Existing): string[] {

@@ -9,6 +9,7 @@ import {
 } from '../../../src/base/net/s3-address.js';
 import type { InternalFiles } from '../../../src/files/files.js';
 import type { Checkpoint, Files } from '../../../src/index.js';
+import { ownerGroup } from '../../../src/task/owner.js';
 import { LOCAL_OWNER } from '../../../src/task/owner.js';
 import {
   addressUnder,
@@ -55,6 +56,11 @@ export class Places {
     this.settings = connections.settings;
     this.files = task.files as InternalFiles;
     setMaxListeners(0, task.signal);
+  }
+
+  /** What notes call a transfer. It begins with its owner, who alone may replace its copies by default. */
+  transferId(id: string): string {
+    return `${digest(ownerGroup(this.task.owner)).slice(0, 12)}.${id}`;
   }
 
   /** What `NAME:path` stands for. It must never be shown. */
@@ -117,7 +123,10 @@ export class Places {
     }: { task: string; paths: boolean; again?: boolean },
   ): Promise<Place> {
     if (address === undefined)
-      return { backend: new Store(this.files, { task, paths, again }), path: '' };
+      return {
+        backend: new Store(this.files, { task: this.transferId(task), paths, again }),
+        path: '',
+      };
     const { url, remote } = this.#writable(address);
     if (isUrl(url) && !isS3Address(url)) {
       const nextStep = 'To send a stored file to a URL, use upload.';

@@ -247,7 +247,7 @@ export class Batch {
       again: isRepeat(input, ctx),
       overwrite: input.overwrite,
       dryRun: input.dryRun,
-      task: input.copy,
+      task: places.transferId(input.copy),
       notes: { add, find: (file) => this.#notes.find(file) },
       state: { value: this.#files[index], save: (...args) => this.#saveFile(index, ...args) },
       files: places.files,

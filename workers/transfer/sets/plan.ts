@@ -135,7 +135,7 @@ async function judge(
     const itself = location === to.backend.locate(to.path + path);
     const decision = itself
       ? 'skip'
-      : decide({ id, size, version, checksums }, found, overwrite, '');
+      : decide({ id, size, version, checksums }, found, overwrite, places.transferId(''));
     if (decision === 'skip')
       return { path, status: 'skipped', size: found.size, sha256: sha256In(knownChecksums(found)) };
     // An object that the index lacks may have its own note.

@@ -15,7 +15,7 @@ import type { Places } from '../places/places.js';
 import { Notes } from '../sets/notes.js';
 
 export const OVERWRITE_ARGUMENT = OVERWRITE.default('own').describe(
-  'If a different file is there: own replaces only a copy that Longhaul made and no one has edited; changed replaces any; always replaces even an equal one; never skips it.',
+  'If a different file is there: own replaces only a copy that Longhaul made for you and no one has edited; changed replaces any; always replaces even an equal one; never skips it.',
 );
 
 export const WHAT_WAS_THERE = {
@@ -75,7 +75,7 @@ export async function runOneFile<Result extends object>(
     const outcome = await copyFile({
       ...particulars,
       to,
-      task,
+      task: places.transferId(task),
       single: true,
       notes: { add, find: (file) => notes.find(file) },
       state: { value: saved.value ?? transfer.released(to), save: saved.save.bind(saved) },

@@ -1,8 +1,8 @@
 -- Waits: questions, sleeps, callbacks and children. Each has an id, a digest of its key, and is resolved once.
 --
---   in task:<id>   wait:<wait id>    JSON: its kind, and how far it has got (a question has none)
---                  <wait id>         the sealed answer, or the body of the callback
---                  resolved:<n>   the id of the nth wait to be resolved, for replay
+--   in task:<id>   wait:<wait id>  JSON: its kind, and how far it has got (a question has none)
+--                  <wait id>       the sealed answer, or the body of the callback
+--                  resolved:<n>    the id of the nth wait to be resolved, for replay
 --   alarms:<id>    the task's waits that are due at a time, such as the end of a sleep
 --   alarms         the tasks that have any, by the earliest
 --
