@@ -42,6 +42,7 @@ export class Testbed {
       LONGHAUL_SECRET: SECRET,
       LONGHAUL_DATA_DIR: this.directory,
       LONGHAUL_TOOLS: join(import.meta.dirname, 'tools.mjs'),
+      LONGHAUL_NO_AUTH: 'true',
       LONGHAUL_PORT: '0',
       LONGHAUL_ADMIN_PORT: '0',
       // The limits stay switched on, but out of the way of a single owner's load.

@@ -1,6 +1,6 @@
 // A back end that starts a task, shows its progress and gets its typed result.
 //   longhaul start --tools examples/export-orders.ts
-//   npx jiti examples/back-end/main.ts
+//   LONGHAUL_TOKEN=$(longhaul token) npx jiti examples/back-end/main.ts
 import { createClient } from 'longhaul/client';
 import { exportOrders } from '../export-orders.js';
 

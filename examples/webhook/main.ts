@@ -1,6 +1,6 @@
 // A back end that starts a task, and hears by webhook that it has ended.
 //   longhaul start --tools examples/export-orders.ts --allow-webhook-hosts 127.0.0.1
-//   npx jiti examples/webhook/main.ts
+//   LONGHAUL_TOKEN=$(longhaul token) npx jiti examples/webhook/main.ts
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';

@@ -18,6 +18,8 @@ import { longhaul, temporaryDirectory, tidyUp } from '../../test/support/process
 import { until } from '../../test/support/until.js';
 import { startOrigin } from './origin.js';
 
+type Address = { url: string; token: string };
+
 const SIZE = parseSize(process.argv[2] ?? '1GiB');
 const status = new StatusLine();
 const dataDir = temporaryDirectory();
@@ -67,16 +69,16 @@ async function verify(result: unknown): Promise<void> {
   );
 }
 
-async function killed(url: string): Promise<void> {
+async function killed(address: Address): Promise<void> {
   const { manifest, files } = origin;
   print(
     `\n1. A dataset of ${files.length} files and ${formatSize(SIZE)} as one 2026-07-28 task (@modelcontextprotocol/ext-tasks)`,
   );
-  const session = await extTasksSession(url, 2026);
+  const session = await extTasksSession(address, 2026);
   const execution = await session.callTool('copy_files', { manifest, to: 'dataset' });
   const { taskId } = execution.handle!;
   print(`   task ${taskId}`);
-  const watcher = connect({ url });
+  const watcher = connect(address);
   const watch = (goal: number): Promise<unknown> =>
     until(
       async () => {
@@ -110,11 +112,11 @@ async function killed(url: string): Promise<void> {
   await session[Symbol.asyncDispose]();
 }
 
-async function pushed(url: string): Promise<void> {
+async function pushed(address: Address): Promise<void> {
   print(
     '\n2. One download as a 2025-11-25 task (@modelcontextprotocol/sdk), followed by its notifications',
   );
-  const client = await sdkClient(url);
+  const client = await sdkClient(address);
   client.setNotificationHandler(
     TaskStatusNotificationSchema,
     ({ params }) => void show(params.statusMessage),
@@ -130,9 +132,9 @@ async function pushed(url: string): Promise<void> {
   await client.close();
 }
 
-async function cancelled(url: string): Promise<void> {
+async function cancelled(address: Address): Promise<void> {
   print('\n3. A cancel');
-  const session = await extTasksSession(url, 2026);
+  const session = await extTasksSession(address, 2026);
   const before = storedFiles();
   const execution = await session.callTool(call.name, call.arguments);
   const task = session.task(execution.handle!.taskId);
@@ -160,10 +162,11 @@ try {
     240_000,
   );
   const url = /MCP +(\S+)/.exec(server.stdout)?.[1];
-  assert(url, server.stderr);
-  await killed(url);
-  await pushed(url);
-  await cancelled(url);
+  const token = /Bearer ([\w-]+)/.exec(server.stdout)?.[1];
+  assert(url && token, server.stderr);
+  await killed({ url, token });
+  await pushed({ url, token });
+  await cancelled({ url, token });
 } finally {
   await stop();
 }

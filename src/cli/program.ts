@@ -9,8 +9,10 @@ import { addInitCommand } from './commands/init.js';
 import { addPoolsCommand } from './commands/pools.js';
 import { addServerCommands } from './commands/servers.js';
 import { addTasksCommand } from './commands/tasks.js';
+import { addTokenCommand } from './commands/token.js';
 import { loadEnvFile } from './env-file.js';
 import { tellSupervisor } from './lifetime.js';
+import { dropServiceLinks } from './settings.js';
 
 /** Errors whose message is all that a user needs. Going by name also covers a second copy of them. */
 const EXPECTED = new Set(['SetupError', 'CommandError', 'ClientError', 'Unavailable']);
@@ -18,6 +20,7 @@ const EXPECTED = new Set(['SetupError', 'CommandError', 'ClientError', 'Unavaila
 /** Runs a command line, and returns its exit code. A command may set `process.exitCode`. */
 export async function runProgram(args: string[]): Promise<number> {
   try {
+    dropServiceLinks();
     loadEnvFile();
     await createProgram().parseAsync(args, { from: 'user' });
     return Number(process.exitCode ?? 0);
@@ -43,6 +46,7 @@ function createProgram(): Command {
       },
     });
   addServerCommands(program);
+  addTokenCommand(program);
   addCallCommand(program);
   addCopyCommand(program);
   addTasksCommand(program);

@@ -59,6 +59,19 @@ export const ALL_SETTINGS: Setting[] = Object.entries(CLI_SETTINGS.shape).map(([
 /** Read by the commands that are clients. */
 const CLIENT_VARIABLES = ['LONGHAUL_URL', 'LONGHAUL_TOKEN'];
 
+/** Whether Kubernetes has set a variable, as it does several for each Service, after its name. */
+function isServiceLink(name: string, value = ''): boolean {
+  if (/_(SERVICE_(HOST|PORT)|PORT_\d+_(TCP|UDP|SCTP))(_|$)/.test(name)) return true;
+  return name.endsWith('_PORT') && /^(tcp|udp|sctp):\/\//.test(value);
+}
+
+/** A Service named `longhaul` or `longhaul-admin` puts its address in a variable of ours. */
+export function dropServiceLinks(env: Environment = process.env): void {
+  for (const { variable } of ALL_SETTINGS) {
+    if (isServiceLink(variable, env[variable])) delete env[variable];
+  }
+}
+
 /** Gives a command a flag for every setting. Its help shows those that matter to these roles. */
 export function addSettings(command: Command, ...roles: SettingInfo['role'][]): Command {
   for (const { flag, value, help, variable, role, ...rest } of ALL_SETTINGS) {
@@ -67,6 +80,8 @@ export function addSettings(command: Command, ...roles: SettingInfo['role'][]): 
       `${flag} ${value ? `<${value}>` : '[yes|no]'}`,
       `${help} (${fallback})`.replaceAll('`', ''),
     );
+    // Commander would take `--no-auth` for the opposite of an `--auth`.
+    option.negate = false;
     if (value === 'list')
       option.argParser((item, items?: string) => (items ? `${items},${item}` : item));
     command.addOption(option.hideHelp(role !== undefined && !roles.includes(role)));
@@ -102,6 +117,7 @@ export function mistypedVariables(env: Environment = process.env): string[] {
   const known = [...ALL_SETTINGS.map(({ variable }) => variable), ...CLIENT_VARIABLES];
   return Object.keys(env)
     .filter((name) => /^LONGHAUL_/i.test(name) && !known.includes(name))
+    .filter((name) => !isServiceLink(name, env[name]))
     .flatMap((name) => {
       const suggestion =
         name === 'LONGHAUL_REDIS_URL' ? ' Did you mean "REDIS_URL"?' : didYouMean(name, known);

@@ -24,6 +24,7 @@ const CALL_TIMEOUT = 3_660_000;
 /** A stream can die without a sign, so each is given up after this long, and the task read again. */
 const STREAM_LIFETIME = 15_000;
 const RETRY_INTERVAL = 500;
+const MAX_RETRY_AFTER = 60_000;
 
 const ENVELOPE = {
   [PROTOCOL_VERSION]: VERSION_2026,
@@ -159,19 +160,22 @@ export class Connection {
     const { retryFor = 0, onRetry, signal } = this.options;
     const timeout = method === 'tools/call' ? CALL_TIMEOUT : REQUEST_TIMEOUT;
     let failingSince: number | undefined;
+    let delay = RETRY_INTERVAL;
     const when = (error: unknown): boolean => {
       if (!isTransient(error) || retryFor === 0 || signal?.aborted) return false;
       failingSince ??= performance.now();
-      if (performance.now() - failingSince >= retryFor) {
+      const left = retryFor - (performance.now() - failingSince);
+      if (left <= 0) {
         const message = `Gave up after ${formatDuration(retryFor)}: ${error.message}`;
         throw new ClientError(error.kind, message, { cause: error });
       }
+      delay = Math.max(RETRY_INTERVAL, Math.min(error.retryAfter ?? 0, MAX_RETRY_AFTER, left));
       onRetry?.();
       return true;
     };
     try {
       const send = (): Promise<object> => this.#send(method, params, timeout, { mirrored });
-      return (await retry(send, { when, delay: RETRY_INTERVAL, signal })) as Result;
+      return (await retry(send, { when, delay: () => delay, signal })) as Result;
     } catch (error) {
       signal?.throwIfAborted();
       if (error instanceof ClientError && typeof params.taskId === 'string')

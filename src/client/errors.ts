@@ -9,6 +9,8 @@ export class ClientError extends Error {
   override readonly name = 'ClientError';
   /** The task that the request was about. It goes on, and `client.task` finds it again. */
   taskId?: string;
+  /** The milliseconds that a `Retry-After` header has asked to wait. */
+  retryAfter?: number;
 
   /** `kind` is a stable word, such as `unreachable` or `not_found`. */
   constructor(

@@ -1,6 +1,6 @@
 import { createParser } from 'eventsource-parser';
 import { messageOf } from '../base/errors.js';
-import { isJsonObject } from '../base/json.js';
+import { isJsonObject, type JsonObject } from '../base/json.js';
 import type { RpcNotification, RpcRequest, RpcResponse } from '../base/net/json-rpc.js';
 import { VERSION_2026 } from '../task/wire.js';
 import { ClientError } from './errors.js';
@@ -47,32 +47,48 @@ export function httpTransport({ url, token, fixes, ...more }: HttpOptions): Tran
   return async (request, options) => {
     const headers = { ...headersFor(request, options), ...(await authorization()) };
     const body = JSON.stringify(request);
-    let status: number;
+    let response: Response;
     let reply: RpcResponse | undefined;
     try {
-      const response = await (more.fetch ?? fetch)(url, {
+      response = await (more.fetch ?? fetch)(url, {
         method: 'POST',
         body,
         headers,
         signal: options.signal,
       });
-      [status, reply] = [response.status, await readReply(response, options)];
+      reply = await readReply(response, options);
     } catch (cause) {
       const why = messageOf((cause as Error).cause ?? cause);
       const message = `Cannot reach ${name} (${why}). ${fixes.unreachable}`;
       throw new ClientError('unreachable', message, { cause });
     }
-    if (status === 401)
-      throw new ClientError('unauthorized', `${name} needs a valid token. ${fixes.unauthorized}`);
-    if (reply && 'error' in reply && status === 503)
-      throw new ClientError('unavailable', reply.error.message);
+    const { status } = response;
+    const error = reply && 'error' in reply ? reply.error : undefined;
+    const { reason, nextStep } = isJsonObject(error?.data) ? error.data : ({} as JsonObject);
+    if (status === 401) {
+      const fix = typeof nextStep === 'string' ? nextStep : fixes.unauthorized;
+      throw new ClientError('unauthorized', `${name} needs a valid token. ${fix}`);
+    }
+    const fail = (kind: string, message: string): never => {
+      throw Object.assign(new ClientError(kind, message), retryAfterOf(response));
+    };
+    // A front end's own 429 gives its reason, which may be a quota that waiting does not lift.
+    if (status === 429 && !reason)
+      fail('rate_limit', `${name} answered HTTP 429: too many requests. Try again later.`);
+    if (error && status === 503) fail('unavailable', error.message);
     if (reply) return reply;
-    throw new ClientError(
+    return fail(
       // A load balancer answers with a page of its own while no front end is up.
-      status >= 500 ? 'unreachable' : 'not_mcp',
+      status >= 500 || status === 408 ? 'unreachable' : 'not_mcp',
       `${name} answered HTTP ${status}, and not as MCP. ${fixes.url}`,
     );
   };
+}
+
+function retryAfterOf({ headers }: Response): Pick<ClientError, 'retryAfter'> {
+  const value = headers.get('retry-after') ?? '';
+  const retryAfter = /^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+  return retryAfter > 0 ? { retryAfter } : {};
 }
 
 /** Takes a bare host too, and adds `/mcp` where there is no path. `undefined` if it will not do. */

@@ -1,3 +1,4 @@
+import { localToken } from '../base/secret/local-token.js';
 import type { Client, ClientOptions } from '../client/client.js';
 import type { Handler } from '../process/listener.js';
 import type { Options } from '../process/options.js';
@@ -22,6 +23,8 @@ export interface Server {
   registerOn(mcpServer: McpServerLike, options: RegisterOptions): void;
   /** A client that acts as `owner`, with no token and no network. Quotas and the audit log apply. */
   clientFor(options: Identity & Pick<ClientOptions, 'retryFor'>): Client;
+  /** The local token: `/mcp` needs it unless authentication is set up, and the operator page unless `adminToken` is. */
+  token(): string;
   /** Listens on `port` and `adminPort`, for a program with no HTTP server of its own. */
   listen(): Promise<{ url: string; adminUrl: string }>;
   /** Ends waits and streams, and disconnects. Tasks go on. */
@@ -48,6 +51,7 @@ export async function createServer(options: ServerOptions): Promise<Server> {
     adminHandler: frontEnd.adminHandler,
     registerOn: (mcpServer, identity) => registrar.register(mcpServer, identity),
     clientFor: (identity) => clientOn(local.for(identity), identity),
+    token: () => localToken(frontEnd.process.keyring),
     listen: () => frontEnd.listen(),
     close: () => Promise.all([registrar.close(), local.close()]).then(() => frontEnd.close()),
   };

@@ -1,4 +1,5 @@
 import type { Log } from '../base/log/logger.js';
+import { localToken } from '../base/secret/local-token.js';
 import { createAdminHandler } from '../process/admin.js';
 import { type Handler, listen, type Listener, listenOnSocket } from '../process/listener.js';
 import { frontEndMetrics } from '../process/metrics/metrics.js';
@@ -50,7 +51,7 @@ export class FrontEnd {
     const { settings, tools, files, log } = process;
     this.endpoint = openEndpoint(process);
     const records = new TaskRecords(process.namespace, process.keyring);
-    this.#authenticator = new Authenticator(settings, authenticate, log);
+    this.#authenticator = new Authenticator(settings, process.keyring, authenticate, log);
     this.#mcp = new McpRoute(this.endpoint, this.#authenticator);
     this.handler = createHandler({
       hostCheck: new HostCheck(settings),
@@ -68,9 +69,14 @@ export class FrontEnd {
     };
     this.adminHandler = createAdminHandler({
       metrics: frontEndMetrics(process, METHODS),
-      more: operatorRoutes(operator, operatorAccess(settings.adminToken), log),
+      more: operatorRoutes(operator, operatorAccess(settings, process.keyring), log),
       unready: () => (this.#closing ? 'shutting down' : process.unready()),
     });
+  }
+
+  /** The token that callers need, if no other authentication is set up. */
+  get localToken(): string | undefined {
+    return this.#authenticator.needsLocalToken ? localToken(this.process.keyring) : undefined;
   }
 
   start(): Promise<void> {

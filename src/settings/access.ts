@@ -82,6 +82,11 @@ export const accessSettings = {
       help: 'the scopes that hosts are told to ask the issuer for',
     },
   ),
+  noAuth: setting(toggle, {
+    role,
+    default: 'false',
+    help: 'let every user of this machine call, and use the operator page, without the local token',
+  }),
   allowAnonymous: setting(toggle, {
     role,
     default: 'false',
@@ -123,7 +128,7 @@ export const operatorSettings = {
   adminToken: optionalSetting(parsed(text, checkAdminToken), {
     role: 'front end',
     value: 'token',
-    otherwise: 'the page serves loopback only',
+    otherwise: 'the local token, on loopback only',
     help: 'the token that the operator page asks for',
   }),
 };

@@ -59,7 +59,8 @@ describe.concurrent('longhaul files', () => {
     const [empty, ...refused] = await Promise.all(
       ['empty', '.', 'absent'].map((path) => files('put', path)),
     );
-    expect(empty!.stdout).toContain(sha256(''));
+    expect(empty!.stdout).toMatch(/^[\da-f]{32}\n$/);
+    expect((await files('delete', empty!.stdout.trim())).code).toBe(0);
     for (const reply of refused)
       expect(reply).toMatchObject({ code: 1, stderr: expect.stringMatching(/^longhaul: .*\n$/) });
   });

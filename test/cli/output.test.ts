@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { printTable } from '../../src/cli/client/output.js';
+import { printResult, printTable } from '../../src/cli/client/output.js';
 
 test('a table may have more rows than a function can take arguments', () => {
   const lines: string[] = [];
@@ -7,4 +7,52 @@ test('a table may have more rows than a function can take arguments', () => {
   onTestFinished(() => void vi.unstubAllGlobals());
   printTable([['TASK', 'TOOL'], ...Array.from({ length: 200_000 }, () => ['a', 'b'])]);
   expect([lines.length, lines.at(-1)]).toEqual([200_001, 'a     b']);
+});
+
+const CSV = 'a,b\r\n1,é';
+const embedded = (resource: object) => ({
+  type: 'resource',
+  resource: { uri: 'file:///a', ...resource },
+});
+
+test.each([
+  ['text', { content: [embedded({ text: CSV })] }, CSV],
+  [
+    'base64',
+    { content: [embedded({ mimeType: 'text/csv', blob: Buffer.from(CSV).toString('base64') })] },
+    CSV,
+  ],
+  [
+    'more after it',
+    { content: [embedded({ text: CSV }), { type: 'text', text: 'end' }] },
+    `${CSV}\nend\n`,
+  ],
+  [
+    'structured content',
+    {
+      content: [{ type: 'text', text: '{}' }, embedded({ text: CSV })],
+      structuredContent: { rows: 1 },
+    },
+    `rows  1\n${CSV}`,
+  ],
+  [
+    'binary',
+    { content: [embedded({ mimeType: 'image/png', blob: 'AAAA' })] },
+    '[resource: file:///a, image/png, 3 B; --json prints it]\n',
+  ],
+  ['a terminal', { content: [embedded({ text: 'a\r\n\u001b[2J\n' })] }, 'a\n\\u001b[2J\n'],
+])('an embedded resource is printed: %s', (what, result, expected) => {
+  let printed = '';
+  const write = (bytes: unknown) => Boolean((printed += String(bytes)));
+  const stdout = vi
+    .spyOn(process, 'stdout', 'get')
+    .mockReturnValue({ write, isTTY: what === 'a terminal' } as never);
+  vi.stubGlobal('console', { log: (line: string) => write(`${line}\n`) });
+  try {
+    printResult(result as never);
+  } finally {
+    stdout.mockRestore();
+    vi.unstubAllGlobals();
+  }
+  expect(printed).toBe(expected);
 });

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { createClient } from '../../src/client.js';
-import { eventData } from '../../src/client/transport.js';
+import { eventData, httpTransport } from '../../src/client/transport.js';
 import { deploy } from '../support/deployment.js';
 import { anyText } from '../support/parsing.js';
 import { freePort, listenOnLoopback } from '../support/ports.js';
@@ -39,6 +39,41 @@ test('a call whose reply is lost is sent again unchanged, and makes one task', a
   expect(await output).toEqual({ text: 'first' });
   expect(calls).toEqual([calls[0], calls[0]]);
   expect(await all(client.list())).toHaveLength(1);
+});
+
+/** Refuses the first request, and has no tasks after that. */
+async function gateway(status: number, body: string, headers = {}) {
+  let requests = 0;
+  const server = createServer((_request, response) => {
+    if (requests++ === 0) response.writeHead(status, headers).end(body);
+    else response.end(JSON.stringify({ jsonrpc: '2.0', id: 1, result: { tasks: [] } }));
+  });
+  onTestFinished(() => void server.close().closeAllConnections());
+  return new URL(`http://127.0.0.1:${await listenOnLoopback(server)}/mcp`);
+}
+
+test("a gateway's refusals are ridden out, but not a front end's quota", async () => {
+  const rpc = (data?: object) =>
+    JSON.stringify({ jsonrpc: '2.0', error: { code: -32000, message: 'No', data } });
+  const list = async (status: number, body: string) =>
+    all(createClient({ url: await gateway(status, body) }).list());
+  const lists = [
+    list(429, 'Slow down'),
+    list(429, '{"message":"No"}'),
+    list(429, rpc()),
+    list(408, ''),
+  ];
+  expect(await Promise.all(lists)).toEqual([[], [], [], []]);
+  await expect(list(429, rpc({ reason: 'quota' }))).rejects.toMatchObject({ kind: 'quota' });
+});
+
+test('Retry-After is read, and does not outlast retryFor', async () => {
+  const refusing = () => gateway(429, '', { 'retry-after': '3600' });
+  const send = httpTransport({ url: await refusing(), fixes: {} as never });
+  await expect(
+    send({ jsonrpc: '2.0', id: 1, method: 'ping' }, { signal: new AbortController().signal }),
+  ).rejects.toMatchObject({ kind: 'rate_limit', retryAfter: 3_600_000 });
+  expect(await all(createClient({ url: await refusing(), retryFor: '100ms' }).list())).toEqual([]);
 });
 
 test('gives up after retryFor, and says on what', async () => {

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { findRedis } from '../../src/cli/redis/binary.js';
+import { runCommand } from '../support/command.js';
 import { deploy, type Deployment, FIXTURE_TOOLS } from '../support/deployment.js';
 import { bytes, type Hit, KiB, type Origin, sha256, startOrigin } from '../support/origin.js';
 import { gone } from '../support/process-tree.js';
@@ -100,14 +101,17 @@ describe.for(named(HOSTS))('%s over HTTP', ([, host]) => {
 
   beforeAll(async () => {
     const LONGHAUL_TOOLS = `${FIXTURE_TOOLS},${REFUND_TOOL}`;
-    longhaul = await deploy({ env: { ...SETTINGS, LONGHAUL_TOOLS } });
+    longhaul = await deploy({ env: { ...SETTINGS, LONGHAUL_TOOLS, LONGHAUL_NO_AUTH: '' } });
     proxy = await startOrigin((hit) => {
       hit.request.on('data', (chunk) => (sent += chunk));
       return hit.relay(longhaul.frontEnds.at(-1)!.url);
     });
     closeProxy();
     await openProxy();
-    await conversation.start(entryFor(host, 'http://127.0.0.1:8420/mcp'));
+    const token = (await runCommand(['token'], { env: longhaul.env })).stdout.trim();
+    await conversation.start(
+      entryFor(host, 'http://127.0.0.1:8420/mcp').replace(/\bTOKEN\b/, token),
+    );
   });
 
   afterAll(async () => {

@@ -73,6 +73,7 @@ export class Deployment<Kind extends Logging = Logging> {
       LONGHAUL_DATA_DIR: join(this.directory, 'data'),
       LONGHAUL_TOOLS: FIXTURE_TOOLS,
       LONGHAUL_ALLOW_HOSTS: '127.0.0.1',
+      LONGHAUL_NO_AUTH: 'true',
       LONGHAUL_PORT: '0',
       LONGHAUL_ADMIN_PORT: '0',
       LONGHAUL_REDIS_WAIT: '40s',

@@ -10,10 +10,19 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import { cleanEnv, CLI, type Env } from './process.js';
 import { TASKS } from './wire.js';
 
-/** An MCP URL, or the environment in which to launch `longhaul stdio`. */
-export type Target = string | { env: Env };
+/** An MCP URL, perhaps with a token, or the environment in which to launch `longhaul stdio`. */
+export type Target = Address | { env: Env };
+type Address = string | { url: string; token: string };
 
 const INFO = { name: 'test', version: '0' };
+
+const isAddress = (target: Target) => typeof target === 'string' || 'url' in target;
+
+function reaching(address: Address): [URL, { requestInit?: RequestInit }] {
+  if (typeof address === 'string') return [new URL(address), {}];
+  const headers = { authorization: `Bearer ${address.token}` };
+  return [new URL(address.url), { requestInit: { headers } }];
+}
 
 function launching({ env }: { env: Env }) {
   const defined = Object.entries(cleanEnv(env)).filter(([, value]) => value !== undefined);
@@ -35,8 +44,8 @@ export async function sdkClient(
   const client = new Client(INFO, { capabilities });
   prepare?.(client);
   await client.connect(
-    typeof target === 'string'
-      ? new StreamableHTTPClientTransport(new URL(target))
+    isAddress(target)
+      ? new StreamableHTTPClientTransport(...reaching(target))
       : new StdioClientTransport(launching(target)),
   );
   await client.listTools();
@@ -53,8 +62,9 @@ export async function clientV2(
   const mode = generation === 2026 ? { pin: '2026-07-28' } : ('legacy' as const);
   const client = new ClientV2(INFO, { capabilities, versionNegotiation: { mode } });
   prepare?.(client);
-  const transport =
-    typeof target === 'string' ? new HttpV2(new URL(target)) : new StdioV2(launching(target));
+  const transport = isAddress(target)
+    ? new HttpV2(...reaching(target))
+    : new StdioV2(launching(target));
   await client.connect(transport);
   return Object.assign(client, { [Symbol.asyncDispose]: () => client.close() });
 }

@@ -1,8 +1,11 @@
 import type { Command } from 'commander';
 import { Connection } from '../../client/connection.js';
-import { httpTransport, parseMcpUrl } from '../../client/transport.js';
+import { type HttpOptions, httpTransport, parseMcpUrl } from '../../client/transport.js';
+import { isLoopback } from '../../front-end/auth/address.js';
 import { SOCKET_ORIGIN } from '../../front-end/tasks/caller.js';
+import { sharedToken, tokenOfSettings } from '../local-token.js';
 import { forShell } from '../paths.js';
+import { readSettings } from '../settings.js';
 import { fetchOver, isListening, runningSockets } from './stdio-socket.js';
 
 export interface ClientFlags {
@@ -27,7 +30,10 @@ export class CommandError extends Error {
 export function addClientFlags(command: Command): Command {
   return command
     .option('--url <url>', 'the MCP URL of a front end (LONGHAUL_URL; default: the local one)')
-    .option('--token <token>', 'a bearer token (LONGHAUL_TOKEN)')
+    .option(
+      '--token <token>',
+      'a bearer token (LONGHAUL_TOKEN; default: the local token, on loopback)',
+    )
     .option('--json', 'print JSON');
 }
 
@@ -36,8 +42,19 @@ export function connect(flags: ClientFlags): Connection {
   const { socket, ...address } = addressOf(flags);
   const way = socket
     ? { fetch: fetchOver(socket), name: socket, fixes: { ...FIXES, unreachable: START_HOST } }
-    : { fixes: FIXES };
+    : { fixes: FIXES, ...(!address.token && localAccess(address.url)) };
   return new Connection(httpTransport({ ...address, ...way }));
+}
+
+/** The local token, which must not leave this machine. */
+function localAccess({ hostname, port }: URL): Pick<HttpOptions, 'token' | 'fetch'> {
+  if (!isLoopback(hostname)) return {};
+  const { LONGHAUL_SECRET, LONGHAUL_DATA_DIR, HTTP_PROXY, http_proxy } = process.env;
+  const token =
+    sharedToken(port) ??
+    tokenOfSettings(readSettings({}, { LONGHAUL_SECRET, LONGHAUL_DATA_DIR }).settings);
+  // Node can be told to send its own `fetch` through the proxy, even to loopback.
+  return { token, fetch: token && (HTTP_PROXY || http_proxy) ? fetchOver() : undefined };
 }
 
 export function addressOf(flags: ClientFlags): { url: URL; socket?: string; token?: string } {

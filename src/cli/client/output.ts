@@ -1,7 +1,11 @@
-import { isJsonObject } from '../../base/json.js';
+import { isJsonObject, type JsonObject } from '../../base/json.js';
 import { manyLines, oneLine } from '../../base/log/terminal-text.js';
+import { formatSize } from '../../base/quantity.js';
 import type { ToolResult } from '../../task/result.js';
 import { outcomeOf, PROGRESS_META, type WireTask, WORKFLOW_META } from '../../task/wire.js';
+
+const NEWLINE = 10;
+const TEXT_TYPE = /^text\/|[/+-](csv|json|jsonl|ndjson|xml|yaml)(;|$)/i;
 
 export function printJson(value: unknown): void {
   // JSON leaves some characters that a terminal acts on unescaped; as escapes they mean the same.
@@ -30,17 +34,42 @@ export function printResult(result: ToolResult, json = false): void {
   if (isError) process.exitCode = 1;
   const outcome = isError ? 'tool_error' : 'succeeded';
   if (json) return printJson({ content, structuredContent, isError, outcome });
-  if (!isError && isJsonObject(structuredContent)) {
+  const isStructured = !isError && isJsonObject(structuredContent);
+  if (isStructured) {
     const show = (value: unknown): string =>
       typeof value === 'string' ? value : JSON.stringify(value);
-    return printTable(
-      Object.entries(structuredContent).map(([name, value]) => [name, show(value)]),
-    );
+    printTable(Object.entries(structuredContent).map(([name, value]) => [name, show(value)]));
   }
-  for (const { type, text, uri } of content) {
-    const line = typeof text === 'string' ? text : typeof uri === 'string' ? uri : `[${type}]`;
-    console[isError ? 'error' : 'log'](manyLines(line));
+  // Text and links only repeat what is structured.
+  const blocks = content.filter(
+    ({ type }) => !isStructured || !/^(text|resource_link)$/.test(type),
+  );
+  for (const block of blocks) {
+    const isEmbedded = isJsonObject(block.resource);
+    const part = (isEmbedded ? block.resource : block) as JsonObject;
+    const text = textOf(part);
+    if (isEmbedded && text && !isError && !process.stdout.isTTY) {
+      // It may be on its way to a file, so its bytes stay as they are.
+      process.stdout.write(text);
+      if (block !== blocks.at(-1) && text.at(-1) !== NEWLINE) process.stdout.write('\n');
+    } else {
+      const line = text?.toString() ?? describe(part, block.type);
+      console[isError ? 'error' : 'log'](manyLines(isEmbedded ? line.replace(/\r?\n$/, '') : line));
+    }
   }
+}
+
+/** The text of a block or an embedded resource, which may have come as base64. */
+function textOf({ text, blob, mimeType }: JsonObject): Buffer | undefined {
+  if (typeof text === 'string') return Buffer.from(text);
+  const isText = typeof mimeType === 'string' && TEXT_TYPE.test(mimeType);
+  return isText && typeof blob === 'string' ? Buffer.from(blob, 'base64') : undefined;
+}
+
+function describe({ uri, blob, data = blob, mimeType }: JsonObject, type: string): string {
+  if (typeof data !== 'string') return typeof uri === 'string' ? uri : `[${type}]`;
+  const facts = [uri, mimeType, formatSize(Buffer.byteLength(data, 'base64'))];
+  return `[${type}: ${facts.filter((fact) => typeof fact === 'string').join(', ')}; --json prints it]`;
 }
 
 /** Prints what came of a task that has ended, and makes anything but success a failure. */

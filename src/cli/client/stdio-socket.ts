@@ -7,7 +7,8 @@ import type { Agent } from 'undici';
 import type { HttpOptions } from '../../client/transport.js';
 import { commandSocketName, socketPath, stdioDataDirectory } from '../paths.js';
 
-export function fetchOver(path: string): HttpOptions['fetch'] {
+/** A `fetch` that uses no proxy, and the socket if one is given. */
+export function fetchOver(path?: string): HttpOptions['fetch'] {
   let dispatcher: Agent | undefined;
   return async (url, init) => {
     const { Agent, fetch } = await import('undici');

@@ -24,7 +24,9 @@ export function addFilesCommand(program: Command): void {
     .option('--name <name>', 'what to call it (default: its own name)')
     .action(async (path: string, flags: ClientFlags & { name?: string }) => {
       const { putFile } = await import('../client/file-transfer.js');
-      print(await putFile(path, flags), flags);
+      const stored = await putFile(path, flags);
+      if (flags.json || process.stdout.isTTY) print(stored, flags);
+      else console.log(stored.file);
     });
   command('get <file> [path]', 'fetch a file by its id or link; run it again to continue')
     .option('--force', 'replace a file that is there')

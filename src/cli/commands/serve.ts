@@ -8,6 +8,7 @@ import { FrontEnd } from '../../front-end/front-end.js';
 import type { Registry } from '../../tool/registry.js';
 import { type Launch, tellSupervisor } from '../lifetime.js';
 import { loadTools } from '../load-tools.js';
+import { shareToken } from '../local-token.js';
 import type { CliSettings } from '../settings.js';
 import { commandFor, frontEndSocket } from '../supervisor/command-socket.js';
 import { inOwnPools } from '../supervisor/configuration.js';
@@ -28,6 +29,7 @@ const FOR_SOCKET: Partial<CliSettings> = {
   oauthJwksUrl: undefined,
   oauthAudience: undefined,
   oauthScopes: undefined,
+  noAuth: true,
   allowAnonymous: false,
   publicUrl: undefined,
 };
@@ -57,22 +59,30 @@ export async function serve(launch: Launch, flags: ServeFlags): Promise<void> {
   if (socketOf) api.tasks.commandWith = (args) => commandFor(args, dataDir, socketOf);
   if (watched) toolList.expectReloads(watched === 'replaces');
 
+  let unshareToken: (() => void) | undefined;
+  const listen = async (): ReturnType<FrontEnd['listen']> => {
+    const addresses = await frontEnd.listen();
+    if (frontEnd.localToken) unshareToken = shareToken(addresses.url, frontEnd.localToken);
+    return addresses;
+  };
   const start = async (): Promise<void> => {
     if (watched === 'replaces') {
       await frontEnd.start();
       lifetime.ready({});
-      await retry(() => frontEnd.listen(), { when: () => true, delay: PORT_CHECK });
+      await retry(listen, { when: () => true, delay: PORT_CHECK });
       return;
     }
     const addresses = await (socketOf
       ? frontEnd.listenOnSocket(frontEndSocket(dataDir, socketOf))
-      : frontEnd.listen());
+      : listen());
     await frontEnd.start();
     log.info(addresses, 'Front end ready');
     lifetime.ready(addresses);
   };
   await Promise.race([start(), lifetime.stop]);
   await lifetime.stop;
+  // While it still has the port, so that this is not the token of the next front end there.
+  unshareToken?.();
   await Promise.race([frontEnd.close(), lifetime.forceStop]);
 }
 

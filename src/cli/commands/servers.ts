@@ -2,13 +2,12 @@ import { writeFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { SetupError } from '../../base/errors.js';
 import { withTimeout } from '../../base/timeout.js';
+import { banner } from '../banner.js';
 import { type Launch, launch } from '../lifetime.js';
 import { startMarker, stdioDataDirectory } from '../paths.js';
 import { addSettings, type Flags } from '../settings.js';
 import type { ServeFlags } from './serve.js';
 
-const DEFAULT_URL = 'http://127.0.0.1:8420/mcp';
-const SAMPLE = 'https://nodejs.org/dist/index.json';
 /** A supervisor that is suspended, as by Ctrl-Z, never answers. */
 const IDENTITY_TIMEOUT = 5000;
 
@@ -84,23 +83,7 @@ async function start(launched: Launch, watch: boolean): Promise<void> {
     await supervisor.startRedis();
     writeFileSync(startMarker(settings.dataDir), '', { mode: 0o600 });
     supervisor.watching = watch;
-    const { url = '', adminUrl } = await supervisor.deploy();
-    const mcp = settings.publicUrl ? `${settings.publicUrl}/mcp` : url;
-    const flags =
-      (mcp === DEFAULT_URL ? '' : ` --url ${mcp}`) + (settings.tokens ? ' --token …' : '');
-    console.log(`
-Longhaul is ready.
-
-  MCP     ${mcp}
-  Admin   ${adminUrl}
-  Data    ${settings.dataDir}
-
-Try, in another terminal:
-
-  npx longhaul call download url=${SAMPLE}${flags}
-
-${watch ? 'The tools reload when you save them. ' : ''}Ctrl-C stops it; tasks are kept.
-`);
+    console.log(banner(settings, await supervisor.deploy(), watch));
     if (watch) await (await import('../supervisor/watch.js')).reloadOnChange(supervisor, launched);
   };
 

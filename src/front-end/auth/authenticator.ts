@@ -3,6 +3,8 @@ import { SetupError, Unavailable } from '../../base/errors.js';
 import type { JsonObject } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
 import { CODES, RpcError } from '../../base/net/json-rpc.js';
+import type { Keyring } from '../../base/secret/keyring.js';
+import { isLocalToken } from '../../base/secret/local-token.js';
 import type { Settings } from '../../settings/settings.js';
 import { anonymousOwner, LOCAL_OWNER } from '../../task/owner.js';
 import type { Caller } from '../tasks/caller.js';
@@ -22,6 +24,8 @@ import { oauthTokens } from './oauth.js';
 export const METADATA_PATH = '/.well-known/oauth-protected-resource';
 const BEARER = /^Bearer +(\S+) *$/i;
 const WAYS_TO_OPEN = 'Set LONGHAUL_TOKENS or --oauth-issuer, or pass --allow-anonymous.';
+const NEEDS_LOCAL_TOKEN =
+  'Send the bearer token that "longhaul token" prints (server.token() in a program), or start the server with --no-auth (noAuth).';
 
 /** Decides who a request is from. */
 export class Authenticator {
@@ -30,6 +34,7 @@ export class Authenticator {
 
   constructor(
     private readonly settings: Settings,
+    private readonly keyring: Keyring,
     private readonly hook: Authenticate | undefined,
     log: Log,
   ) {
@@ -57,7 +62,12 @@ export class Authenticator {
     return this.#issuer !== undefined;
   }
 
-  get #open(): boolean {
+  /** Whether callers need the local token, since nothing else says who may call. */
+  get needsLocalToken(): boolean {
+    return this.#unconfigured && !this.settings.allowAnonymous && !this.settings.noAuth;
+  }
+
+  get #unconfigured(): boolean {
     return this.#verifiers.length === 0 && !this.hook;
   }
 
@@ -65,7 +75,7 @@ export class Authenticator {
   checkExposure(): void {
     const { host, publicUrl, allowAnonymous } = this.settings;
     if (isLoopback(host)) return;
-    if (this.#open && !allowAnonymous) {
+    if (this.#unconfigured && !allowAnonymous) {
       throw new SetupError(`Refusing to listen on ${host} with no authentication.`, WAYS_TO_OPEN);
     }
     if (!publicUrl) {
@@ -77,17 +87,11 @@ export class Authenticator {
 
   async authenticate(request: IncomingMessage, site: Site): Promise<Caller> {
     const { baseUrl } = site;
-    if (this.#open) return { ...this.#unauthenticated(request, site), baseUrl };
-
     const token = BEARER.exec(request.headers.authorization ?? '')?.[1];
+    if (this.#unconfigured) return { ...this.#defaultCaller(request, site, token), baseUrl };
+
     const identity = (await this.hook?.(request)) ?? (token && (await this.#verify(token, site)));
-    if (!identity) {
-      const error = token ? { error: 'invalid_token' } : {};
-      throw new RpcError(CODES.refused, 'Unauthorized: send a valid bearer token.', {
-        status: 401,
-        headers: { 'www-authenticate': this.challenge(site, error) },
-      });
-    }
+    if (!identity) throw this.#unauthorized(site, token);
     if (!isOwnerName(identity.owner)) throw new TypeError('authenticate returned no usable owner.');
     return {
       owner: identity.owner,
@@ -127,13 +131,25 @@ export class Authenticator {
     };
   }
 
-  #unauthenticated(request: IncomingMessage, site: Site): Omit<Caller, 'baseUrl'> {
+  #defaultCaller(request: IncomingMessage, site: Site, token?: string): Omit<Caller, 'baseUrl'> {
     const { allowAnonymous, trustedProxies = [] } = this.settings;
     if (allowAnonymous) {
       return { owner: anonymousOwner(clientAddress(request, trustedProxies)), scopes: [] };
     }
-    if (site.local) return { owner: LOCAL_OWNER };
-    throw forbidden(`This server has no authentication, and serves loopback only. ${WAYS_TO_OPEN}`);
+    if (!site.local) throw forbidden(`This server serves loopback only. ${WAYS_TO_OPEN}`);
+    if (this.needsLocalToken && !isLocalToken(this.keyring, token))
+      throw this.#unauthorized(site, token, NEEDS_LOCAL_TOKEN);
+    return { owner: LOCAL_OWNER };
+  }
+
+  #unauthorized(site: Site, token?: string, nextStep?: string): RpcError {
+    const error = token ? { error: 'invalid_token' } : {};
+    const message = `Unauthorized${nextStep ? `. ${nextStep}` : ': send a valid bearer token.'}`;
+    return new RpcError(CODES.refused, message, {
+      status: 401,
+      headers: { 'www-authenticate': this.challenge(site, error) },
+      ...(nextStep && { data: { nextStep } }),
+    });
   }
 
   async #verify(token: string, site: Site): Promise<Identity | undefined> {

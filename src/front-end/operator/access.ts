@@ -1,4 +1,7 @@
 import type { IncomingMessage } from 'node:http';
+import type { Keyring } from '../../base/secret/keyring.js';
+import { isLocalToken } from '../../base/secret/local-token.js';
+import type { Settings } from '../../settings/settings.js';
 import { isLoopback } from '../auth/address.js';
 import { staticTokens } from '../auth/identity.js';
 
@@ -18,16 +21,25 @@ export type Authorize = (request: IncomingMessage) => Promise<void>;
 const FORWARDING = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-real-ip'];
 
 /**
- * A token, once set, is needed from everywhere: behind a proxy on the same machine, every caller
- * is on loopback. It travels in a header and never in a cookie, so no other site can make a browser send it.
+ * An admin token, once set, is needed from everywhere: behind a proxy on the same machine, every
+ * caller is on loopback. Without one, the local token is, however MCP's callers authenticate.
+ * Either travels in a header and never in a cookie, so no other site can make a browser send it.
  */
-export function operatorAccess(token: string | undefined): Authorize {
-  const verify = token && staticTokens([{ owner: 'operator', token }]);
+export function operatorAccess(
+  { adminToken, noAuth }: Pick<Settings, 'adminToken' | 'noAuth'>,
+  keyring: Keyring,
+): Authorize {
+  const verify = adminToken && staticTokens([{ owner: 'operator', token: adminToken }]);
   return async (request) => {
     const { authorization = '', 'sec-fetch-site': site = 'none' } = request.headers;
     if (site !== 'same-origin' && site !== 'none') throw fromAnotherSite();
-    if (!verify) return requireLocal(request);
-    if (await verify(authorization.replace(/^Bearer +/i, ''))) return;
+    const token = authorization.replace(/^Bearer +/i, '');
+    if (!verify) {
+      requireLocal(request);
+      if (noAuth || isLocalToken(keyring, token)) return;
+      throw new OperatorError(401, 'This page needs the token that "longhaul token" prints.');
+    }
+    if (await verify(token)) return;
     const message = authorization ? 'That is not the admin token.' : 'The admin token is needed.';
     throw new OperatorError(401, message);
   };

@@ -35,7 +35,7 @@ test('put continues where it was killed', async () => {
     offsetOf(new URL(proxy.seen()[0]!.request.url!, client.url).href),
   );
 
-  expect((await files('put', 'local')).stdout).toContain(sha256(content));
+  expect((await files('put', 'local', '--json')).stdout).toContain(sha256(content));
   expect(proxy.seen().map(({ request }) => Number(request.headers['upload-offset']))).toEqual([
     0,
     offset,

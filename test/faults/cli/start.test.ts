@@ -14,7 +14,7 @@ const ANY_PORTS = ['--port', '0', '--admin-port', '0'];
 
 /** `longhaul start` in a directory, as the leader of a process group, like a terminal's job. */
 async function start(cwd: string, ...flags: string[]) {
-  const args = ['start', ...ANY_PORTS, '--tools', FIXTURE_TOOLS, ...flags];
+  const args = ['start', '--no-auth', ...ANY_PORTS, '--tools', FIXTURE_TOOLS, ...flags];
   const supervisor = longhaul(args, { cwd, env: { TEST_SCRATCH: cwd }, detached: true });
   const url = await until(() => /MCP +(\S+)[^]*Ctrl-C/.exec(supervisor.stdout)?.[1]);
   const pids = (message: string) =>

@@ -179,7 +179,9 @@ describe.concurrent('projects that launch stdio on one data directory', () => {
     const [data, a, b] = [dataDirectory(), project('A'), project('B')];
     b.open();
     const flags = ['--data-dir', data.path, '--port', '0', '--admin-port', '0', '--workers', '1'];
-    const start = longhaul(['start', '--tools', 'tools.mjs', ...flags], { cwd: b.cwd });
+    const start = longhaul(['start', '--no-auth', '--tools', 'tools.mjs', ...flags], {
+      cwd: b.cwd,
+    });
     const url = await until(() => /MCP +(\S+)/.exec(start.stdout)?.[1]);
     await using host = await data.host(a);
     const tasks = await Promise.all([1, 2, 3, 4, 5, 6].map(() => host.deploy()));

@@ -39,7 +39,7 @@ test('start --watch reloads edited tools, loses no task, and outlasts a broken f
   save('lib/word.mjs', "export { word } from './inner.mjs';");
   save('lib/inner.mjs', "export const word = 'old';");
   save('tools.ts', toolsModule());
-  const flags = ['--port', '0', '--admin-port', '0', '--workers', '1'];
+  const flags = ['--no-auth', '--port', '0', '--admin-port', '0', '--workers', '1'];
   const start = longhaul(['start', '--tools', 'tools.ts', '--watch', ...flags], { cwd });
   const openGate = () => writeFileSync(join(cwd, 'gate'), '');
   onTestFinished(async () => {

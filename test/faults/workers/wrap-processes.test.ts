@@ -66,7 +66,9 @@ test('under `start`, calls in turn reach one process, also after a burst', async
   const wrapped = configure({ a: behindShell() });
   const ports = ['--port', '0', '--admin-port', '0'];
   const env = { REDIS_URL: redis.url, LONGHAUL_DATA_DIR: temporaryDirectory() };
-  const start = launch(['start', '--workers', '2', '--wrap', wrapped, ...ports], { env });
+  const start = launch(['start', '--no-auth', '--workers', '2', '--wrap', wrapped, ...ports], {
+    env,
+  });
   const url = await until(() => /MCP +(\S+)/.exec(start.stdout)?.[1], 'the start');
   const client = new Wire2026(url);
   const counts = [textOf(await client.run('count'))];

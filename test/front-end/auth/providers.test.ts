@@ -2,6 +2,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createLog } from '../../../src/base/log/logger.js';
+import { Keyring } from '../../../src/base/secret/keyring.js';
 import { Authenticator } from '../../../src/front-end/auth/authenticator.js';
 import { parseSettings, SETTINGS } from '../../../src/settings/settings.js';
 import { runCommand } from '../../support/command.js';
@@ -166,10 +167,12 @@ test("a caller has its JWT's claims, or a copy of those that the hook returned",
   const settings = parseSettings(SETTINGS, { oauthIssuer: iss, oauthAudience: 'api' });
   const headers = { authorization: `Bearer ${await jwt({ iss, tenant: 'acme' })}` };
   const callerWith = (identity?: any) =>
-    new Authenticator(settings, () => identity, createLog('test', 'silent')).authenticate(
-      { headers } as IncomingMessage,
-      { baseUrl: base, local: true },
-    );
+    new Authenticator(
+      settings,
+      new Keyring(['unused']),
+      () => identity,
+      createLog('test', 'silent'),
+    ).authenticate({ headers } as IncomingMessage, { baseUrl: base, local: true });
   expect((await callerWith()).claims).toMatchObject({ iss, sub: 'ada', tenant: 'acme' });
   expect((await callerWith({ owner: 'bob' })).claims).toBeUndefined();
   const claims = { groups: ['staff'] };

@@ -59,6 +59,7 @@ function optionsWith(tool: Tool) {
     namespace: tool.name,
     secret: SECRET,
     dataDir,
+    noAuth: true,
     tools: [tool],
     logLevel: 'silent',
     port: 0,

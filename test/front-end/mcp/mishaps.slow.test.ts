@@ -143,6 +143,7 @@ describe('in an application', () => {
       dataDir: longhaul.directory,
       port: 0,
       adminPort: 0,
+      noAuth: true,
       logLevel: 'silent',
       namespace,
       ...options,

@@ -3,6 +3,7 @@ import { json } from 'node:stream/consumers';
 import express from 'express';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createLog } from '../../../src/base/log/logger.js';
+import { Keyring } from '../../../src/base/secret/keyring.js';
 import { operatorAccess } from '../../../src/front-end/operator/access.js';
 import { operatorRoutes } from '../../../src/front-end/operator/routes.js';
 import { timelineOf } from '../../../src/front-end/operator/views.js';
@@ -71,7 +72,10 @@ describe('access', () => {
 
   test('a remote peer that says it is calling localhost is refused', async () => {
     const from = (remoteAddress: string) =>
-      operatorAccess(undefined)({
+      operatorAccess(
+        { noAuth: true },
+        new Keyring(['unused']),
+      )({
         headers: { host: 'localhost:9420' },
         socket: { remoteAddress },
       } as never);
@@ -106,7 +110,7 @@ describe('access', () => {
   test("mounted under an application's path, the page finds its files", async () => {
     const routes = operatorRoutes(
       {} as never,
-      operatorAccess(undefined),
+      operatorAccess({ noAuth: true }, new Keyring(['unused'])),
       createLog('test', 'silent'),
     );
     const server = createServer(express().use('/ops/admin', routes));

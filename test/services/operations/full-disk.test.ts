@@ -23,7 +23,7 @@ test('the private Redis lives through a full disk, and files can be purged witho
   const env = { LONGHAUL_DATA_DIR: disk, TEST_SCRATCH: temporaryDirectory() };
   const flags = ['--port', '0', '--admin-port', '0', '--workers', '1', '--tools', FIXTURE_TOOLS];
   const start = async () => {
-    const supervisor = longhaul(['start', ...flags], { env });
+    const supervisor = longhaul(['start', '--no-auth', ...flags], { env });
     onTestFinished(async () => void (await supervisor.stop()));
     await until(() => supervisor.stdout.includes('Ctrl-C') || !supervisor.alive);
     expect(supervisor.stdout, supervisor.stderr).toContain('Longhaul is ready');

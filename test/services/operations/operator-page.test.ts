@@ -1,5 +1,6 @@
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { runCommand } from '../../support/command.js';
 import {
   deployProcesses,
   type ProcessDeployment,
@@ -135,6 +136,23 @@ test('with a token set, the page asks for it, and remembers it across a reload',
   await page.getByRole('article', { name: 'default' }).waitFor();
   await page.reload();
   await expectText(page.getByRole('banner'), /2 front ends · 1 worker/);
+});
+
+test("by default start's link signs in, and leaves the token in no address", async () => {
+  const { adminUrl } = await longhaul.addFrontEnd({ LONGHAUL_NO_AUTH: '' });
+  const token = (await runCommand(['token'], { env: longhaul.env })).stdout.trim();
+  const { page } = await visit(browser, adminUrl);
+  await page.getByLabel('Admin token').waitFor();
+  const sent: string[] = [];
+  page.on('request', (request) => sent.push(`${request.url()} ${request.headers().referer}`));
+  // Into a tab that has the page already, and then into a new one.
+  await page.goto(`${adminUrl}/#token=${token}`);
+  for (const tab of [page, (await visit(browser, `${adminUrl}/#token=${token}`)).page]) {
+    await tab.getByRole('article', { name: 'default' }).waitFor();
+    expect(tab.url()).toBe(`${adminUrl}/`);
+  }
+  expect(sent.join()).not.toContain(token);
+  await longhaul.frontEnds.at(-1)!.stop();
 });
 
 test('with no token, under a name that is not loopback, it says what to set', async () => {

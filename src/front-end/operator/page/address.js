@@ -17,3 +17,13 @@ export function go(address, { replace = false } = {}) {
   history[replace ? 'replaceState' : 'pushState'](null, '', address);
   dispatchEvent(new PopStateEvent('popstate'));
 }
+
+/**
+ * Removes the token of a sign-in link from the address, and returns it. It is in the fragment,
+ * which a browser puts in no request and no Referer.
+ */
+export function takeToken() {
+  const token = /^#token=([!-~]+)$/.exec(location.hash)?.[1];
+  if (token) history.replaceState(null, '', location.pathname + location.search);
+  return token;
+}

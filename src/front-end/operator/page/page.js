@@ -1,6 +1,6 @@
 // Polls the API, and handles what the operator does.
 import { act } from './actions.js';
-import { addressWith, chosenTask, go, isId } from './address.js';
+import { addressWith, chosenTask, go, isId, takeToken } from './address.js';
 import { ask, hasToken, setToken } from './api.js';
 import { part, show } from './draw.js';
 import { time } from './format.js';
@@ -62,6 +62,8 @@ function showProblem({ message, status }) {
 
 /** Does not wait for the front end, so that the panel never shows a task that is not the chosen one. */
 function showAddress() {
+  const token = takeToken();
+  if (token) setToken(token);
   const id = chosenTask();
   showFilter();
   if (id !== opened) {
