@@ -30,7 +30,6 @@ export const refundOrder = defineTool({
     const answer = await ctx.ask('approval', {
       message: `Refund $${(cents / 100).toFixed(2)} for order ${order}?`,
       schema: z.object({ approve: z.boolean() }),
-      human: true,
       // A host with no one at the keyboard replies `cancel` at once. That is not a refusal.
       keepOpen: true,
     });

@@ -7,8 +7,8 @@ export function isJsonObject(value: unknown): value is JsonObject {
 interface JsonOptions {
   /** Writes a BigInt, `NaN` or an infinity as a string, instead of throwing. */
   spellNumbers?: boolean;
-  /** Told of the first instance whose JSON form leaves its content out, such as a `Response`. */
-  onLoss?: (what: string) => void;
+  /** Also throws on an instance whose JSON form leaves its content out, such as a `Response`. */
+  whole?: boolean;
 }
 
 /**
@@ -16,8 +16,7 @@ interface JsonOptions {
  * function or a number that is not finite. `undefined` stays `undefined`.
  */
 export function toJson(value: unknown, options: JsonOptions = {}): string | undefined {
-  let lost: string | undefined;
-  const json = JSON.stringify(value, (key, item: unknown) => {
+  return JSON.stringify(value, (key, item: unknown) => {
     const oddNumber =
       typeof item === 'bigint' || (typeof item === 'number' && !Number.isFinite(item));
     if (oddNumber && options.spellNumbers) return String(item);
@@ -29,13 +28,12 @@ export function toJson(value: unknown, options: JsonOptions = {}): string | unde
       item instanceof Set ||
       item instanceof Promise;
     if (lossy) throw new TypeError(`${key ? JSON.stringify(key) : 'the value'} has no JSON form`);
-    if (options.onLoss && !lost && isJsonObject(item) && hidesContent(item)) {
-      lost = `the ${item.constructor?.name || 'object'}${key && ` in ${JSON.stringify(key)}`}`;
+    if (options.whole && isJsonObject(item) && hidesContent(item)) {
+      const lost = `the ${item.constructor?.name || 'object'}${key && ` in ${JSON.stringify(key)}`}`;
+      throw new TypeError(`${lost} would lose its content; pass only the fields that you need`);
     }
     return item;
   });
-  if (lost) options.onLoss?.(lost);
-  return json;
 }
 
 /** JSON takes only enumerable fields: not private ones, internal slots or a class's getters. */
@@ -59,6 +57,33 @@ export function canonicalJson(value: unknown): string {
       ? Object.fromEntries(Object.entries(item).toSorted(([a], [b]) => (a < b ? -1 : 1)))
       : item,
   );
+}
+
+/** The paths of the numbers in a value that are too large for `JSON.parse` to have read exactly. */
+export function inexactNumbers(value: unknown, limit: number = Infinity): string[] {
+  const found: string[] = [];
+  const path: string[] = [];
+  const visit = (item: unknown): void => {
+    if (!holdsInexact(item)) return;
+    if (typeof item === 'number') return void found.push(path.join('.'));
+    for (const key of Object.keys(item as object)) {
+      if (found.length >= limit) return;
+      path.push(key);
+      visit((item as JsonObject)[key]);
+      path.pop();
+    }
+  };
+  visit(value);
+  return found;
+}
+
+/** Every call's arguments come through here, so it allocates nothing. */
+function holdsInexact(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  if (typeof value !== 'object' || value === null) return false;
+  if (Array.isArray(value)) return value.some(holdsInexact);
+  for (const key in value) if (holdsInexact((value as JsonObject)[key])) return true;
+  return false;
 }
 
 /** Whether arrays and objects nest deeper than `limit`. Never recurses further than that. */

@@ -26,7 +26,6 @@ import type { Settings } from '../settings/settings.js';
 import type { Telemetry } from '../task/telemetry.js';
 import { LOCAL_OWNER } from '../task/owner.js';
 import { FORMAT } from '../task/record.js';
-import { warnAbout } from '../tool/define-tool.js';
 import { poolsOf, type Registry } from '../tool/registry.js';
 import { keepAuditLog } from './audit.js';
 import { checkDeployment } from './deployment-check.js';
@@ -80,7 +79,6 @@ export class Process {
         'Set REDIS_URL (the redisUrl option), or use "longhaul start", which brings its own.',
       );
     }
-    for (const tool of tools.values()) warnAbout(tool, log);
     const keyring = new Keyring(settings.secret ?? [await generatedSecret(settings.dataDir)]);
     const proc = new Process(role, settings, settings.redisUrl, tools, keyring, log);
     const now = (): number => proc.processes.now();

@@ -23,6 +23,13 @@ export function scopesOf(owner: string, { scopes }: TaskCaller): readonly string
 /** What a worker needs to know of the call that made a task. */
 export interface TaskInput extends TaskCaller {
   arguments: JsonObject;
+  /** What the defaults of the tool's schema gave, so that every attempt gets the same. */
+  defaults?: Record<string, unknown[]>;
+  /**
+   * Absent in tasks of 0.2 and before, and in their children. Those must still finish, so they may
+   * pass undeclared arguments and inexact numbers, and store values that JSON keeps only in part.
+   */
+  strict?: true;
   prepared?: unknown;
   /** The kinds of question that the client said it can be asked. */
   askable: Ability[];

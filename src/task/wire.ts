@@ -13,7 +13,7 @@ export const CLIENT_CAPABILITIES = 'io.modelcontextprotocol/clientCapabilities';
 export const IDEMPOTENCY_KEY = 'longhaul/idempotencyKey';
 export const START_AT = 'longhaul/startAt';
 export const AS_TASK = 'longhaul/asTask';
-/** Any other `longhaul/…` key is logged as unknown. */
+/** Any other `longhaul/…` key in a call is refused. */
 export const REQUEST_META_KEYS = [IDEMPOTENCY_KEY, START_AT, AS_TASK];
 
 /** Keys of a task's `_meta`. */

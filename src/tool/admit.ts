@@ -2,11 +2,21 @@ import { Refusal } from '../base/errors.js';
 import type { JsonObject } from '../base/json.js';
 import { formatSize } from '../base/quantity.js';
 import type { TaskRecord } from '../task/record.js';
-import { checkArguments } from './blanks.js';
+import { readAsMeant } from './as-meant.js';
+import { Defaults, type StoredDefaults } from './defaults.js';
 import type { Tool } from './define-tool.js';
 import { ToolError } from './errors.js';
 import { prepare, type PrepareDeps } from './prepare.js';
-import type { Schema } from './schema.js';
+import {
+  enforcedBy,
+  inexactIn,
+  type Issue,
+  pathOf,
+  type Schema,
+  summarise,
+  validate,
+} from './schema.js';
+import { undeclaredIn, withoutHostFields } from './undeclared.js';
 
 /** The caller's credential lacks scopes that a tool requires. */
 export class MissingScopes extends Refusal {
@@ -19,14 +29,19 @@ export interface ArgumentChecks {
   maxArgumentsSize: number;
   /** Called before arguments are refused for not fitting their schema. */
   onInvalid?(): void;
+  /** For what has been accepted before: undeclared fields and inexact numbers are let through. */
+  lenient?: boolean;
+  /** What the schema's defaults gave when the call was first made. */
+  defaults?: StoredDefaults;
 }
 
 /** What a new task's record and input are made from. */
 export interface Admitted {
   task: Pick<TaskRecord, 'owner' | 'tool' | 'pool' | 'resumable' | 'cleanup' | 'retention'>;
   timeout: number;
-  /** Without the blanks that the schema refuses. */
+  /** As they were meant: see `readAsMeant`. */
   args: JsonObject;
+  defaults?: StoredDefaults;
   prepared: unknown;
 }
 
@@ -43,12 +58,13 @@ export async function admit(
   if (scopes !== 'all' && !tool.scopes.every((scope) => scopes.includes(scope))) {
     throw new MissingScopes(tool.scopes);
   }
-  const { args, input } = await readArguments(tool.inputSchema, given, deps);
+  const { args, input, defaults } = await readArguments(tool.inputSchema, given, deps);
   const { name, pool, resumable, retention, timeout } = tool;
   return {
     task: { owner, tool: name, pool, resumable, cleanup: tool.cleanup !== undefined, retention },
     timeout,
     args,
+    defaults,
     prepared: tool.prepare && (await prepare(tool, input, deps)),
   };
 }
@@ -58,20 +74,45 @@ export async function readArguments<Input>(
   schema: Schema<unknown, Input>,
   given: JsonObject,
   checks: ArgumentChecks,
-): Promise<{ args: JsonObject; input: Input }> {
-  const limit = checks.maxArgumentsSize;
+): Promise<{ args: JsonObject; input: Input; defaults?: StoredDefaults }> {
   const bytes = Buffer.byteLength(JSON.stringify(given));
-  if (bytes > limit) {
-    throw new Refusal(
-      'too_large',
-      `The arguments are over the limit of ${formatSize(limit)} (--max-arguments-size). Send large data as a file, with create_upload.`,
-    );
+  checkSize(bytes, checks);
+  const json = enforcedBy(schema);
+  const taken = new Defaults(checks.defaults);
+  const sent = withoutHostFields(json, given);
+  const { meant: args, validation } = await readAsMeant(sent, {
+    validate: (value) => validate(schema, value, taken),
+    json,
+    bytes,
+  });
+  const parsed = validation.issues ? undefined : validation.value;
+  const own = checks.lenient ? [] : [...inexactIn(sent), ...undeclaredIn(json, args, parsed)];
+  const input = summarise(own.length > 0 ? { issues: merge(own, validation.issues) } : validation);
+  if (input.ok) {
+    const defaults = taken.toStored();
+    if (defaults) checkSize(Buffer.byteLength(JSON.stringify(defaults)), checks);
+    return { args, input: input.value, defaults };
   }
-  const { args, input } = await checkArguments(schema, given, bytes);
-  if (input.ok) return { args, input: input.value };
   checks.onInvalid?.();
-  throw new ToolError(`Invalid arguments: ${input.problems}.`, {
+  const problems = input.problems.replace(/([.?]); /g, '$1 ').replace(/(?<![.?])$/, '.');
+  throw new ToolError(`Invalid arguments: ${problems}`, {
     kind: 'invalid_arguments',
     nextStep: 'Correct the arguments and call the tool again.',
   });
+}
+
+/** A strict schema finds undeclared keys too, but does not name the nearest. */
+function merge(own: Issue[], found: readonly Issue[] = []): Issue[] {
+  const places = new Set(own.map((issue) => pathOf(issue).join('.')));
+  const isRepeat = (issue: Issue): boolean =>
+    'keys' in issue && places.has(pathOf(issue).join('.'));
+  return [...own, ...found.filter((issue) => !isRepeat(issue))];
+}
+
+function checkSize(bytes: number, { maxArgumentsSize: limit }: ArgumentChecks): void {
+  if (bytes <= limit) return;
+  throw new Refusal(
+    'too_large',
+    `The arguments are over the limit of ${formatSize(limit)} (--max-arguments-size). Send large data as a file, with create_upload.`,
+  );
 }

@@ -5,7 +5,8 @@ import { formatSize } from '../base/quantity.js';
 import { LIMITS } from '../task/limits.js';
 import { type Answer, fingerprint, type Question, type Reply } from '../task/question.js';
 import { asMessage } from '../task/result.js';
-import { checkNow } from './schema.js';
+import { readAsMeant } from './as-meant.js';
+import { checkNow, inexactIn, summarise, validate } from './schema.js';
 
 /** What a client sent for a question, not yet checked. */
 export type RawAnswer = { result: unknown } | { refusal: string };
@@ -42,6 +43,7 @@ export function checkAnswer(question: Question, raw: RawAnswer): Answer {
   const form = question.params.requestedSchema;
   if (action !== 'accept' || !isJsonObject(form)) return { result: { action }, ...tie };
   const fields: JsonObject = content ?? {};
+  requireExact(`The answer to "${question.key}"`, fields);
   require(z.fromJSONSchema(form), fields);
   return { result: { action, content: fields }, ...tie };
 }
@@ -51,8 +53,30 @@ export function leavesOpen({ keepOpen }: Question, reply: Reply): boolean {
   return keepOpen === true && ('refusal' in reply || reply.result.action === 'cancel');
 }
 
+function requireExact(what: string, value: unknown): void {
+  const issues = inexactIn(value);
+  const checked = summarise(issues.length > 0 ? { issues } : { value });
+  if (!checked.ok) throw new InvalidRequest(`${what} is not valid: ${checked.problems}.`);
+}
+
+/** As `checkCallback`. A form has only text, so its fields are read as the schema's types. */
+export async function checkForm(json: JsonObject | undefined, form: unknown): Promise<unknown> {
+  if (!json || !isJsonObject(form)) return checkCallback(json, form);
+  const schema = z.fromJSONSchema(json);
+  const { meant, validation } = await readAsMeant(form, {
+    validate: (value) => validate(schema, value),
+    json,
+    bytes: Buffer.byteLength(JSON.stringify(form)),
+    form: true,
+  });
+  const checked = summarise(validation);
+  if (checked.ok) return meant;
+  throw new InvalidRequest(`The body is not valid: ${checked.problems}.`);
+}
+
 /** Returns the body. Throws `InvalidRequest` if it does not fit the callback's JSON Schema. */
 export function checkCallback(schema: JsonObject | undefined, body: unknown): unknown {
+  requireExact('The body', body);
   const checked = schema && checkNow(z.fromJSONSchema(schema), body);
   if (!checked || checked.ok) return body;
   throw new InvalidRequest(`The body is not valid: ${checked.problems}.`);

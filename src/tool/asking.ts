@@ -80,7 +80,8 @@ export function cannotAsk(question: Question): ToolError {
 
 function toQuestion(key: string, asked: FormQuestion<unknown> | UrlQuestion): Question {
   if (!isJsonObject(asked as unknown)) throw wrongCall('ctx.ask needs a key and a question.');
-  const { message, human, keepOpen } = asked;
+  const { message, keepOpen } = asked;
+  const human = asked.human !== false;
   if (typeof message !== 'string')
     throw new ToolContractError(`The question "${key}" needs a message.`);
   if (!('url' in asked)) {

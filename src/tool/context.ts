@@ -63,7 +63,7 @@ export interface InternalCheckpoint<T> extends Checkpoint<T> {
 
 interface AnyQuestion {
   message: string;
-  /** Only a person may answer: `answer_task` refuses it. */
+  /** `false` lets a model answer, in a host that cannot ask its user. By default only a person may. */
   human?: boolean;
   /** Waits for `accept` or `decline`: a `cancel` leaves the question open. Ignored in `prepare`. */
   keepOpen?: boolean;

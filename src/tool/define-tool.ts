@@ -12,7 +12,6 @@ import type {
   ResumableContext,
   Stored,
   ToolContext,
-  ToolLog,
 } from './context.js';
 import type { RawResult } from './raw-result.js';
 import { checkNow, type InputOf, isSchema, type OutputOf, type Schema } from './schema.js';
@@ -111,7 +110,6 @@ export interface Tool<Input = unknown, Output = unknown> {
 }
 
 const MARK = Symbol.for('longhaul.Tool');
-const WARNINGS = Symbol.for('longhaul.Tool.warnings');
 const IN_PLACE = Symbol('waits in place');
 const NOTE = Symbol.for('longhaul.Tool.note');
 const BUILT_IN = Symbol.for('longhaul.Tool.builtIn');
@@ -131,6 +129,12 @@ function span(min: number): z.ZodType<number, Duration> {
     .transform((value, ctx) => {
       try {
         const ms = parseDuration(value);
+        if (typeof value === 'number' && looksLikeSeconds(value)) {
+          ctx.addIssue(
+            `${value} is milliseconds. Write '${value}s' for seconds, or '${value}ms' to keep it`,
+          );
+          return z.NEVER;
+        }
         if (ms >= min && ms <= timing.MAX_SPAN) return ms;
         ctx.addIssue(`must be between ${min}ms and 365d`);
       } catch (error) {
@@ -192,23 +196,12 @@ export function defineTool<
   }
   const checked = checkNow(DEFINITION, definition);
   if (!checked.ok) throw wrong(`${checked.problems}.`);
-  const { timeout, retention, rateLimit } = definition;
-  const spans = Object.entries({ timeout, retention, per: rateLimit?.per });
-  const warnings = spans.flatMap(([option, given]) => {
-    if (typeof given !== 'number' || !looksLikeSeconds(given)) return [];
-    return `The tool "${definition.name}" has "${option}: ${given}", which is milliseconds. Write '${given}s' for seconds, or '${given}ms' to keep it`;
-  });
-  return Object.freeze({ ...checked.value, [MARK]: true, [WARNINGS]: warnings }) as never;
+  return Object.freeze({ ...checked.value, [MARK]: true }) as never;
 }
 
 /** Too short for a task, or whole minutes as seconds but not whole seconds as milliseconds. */
 function looksLikeSeconds(amount: number): boolean {
-  return amount < 1000 || (amount % 60 === 0 && amount % 1000 !== 0);
-}
-
-/** Logs what is allowed in a definition, but probably not meant. `defineTool` has no log. */
-export function warnAbout(tool: Tool, log: ToolLog): void {
-  for (const warning of (tool as { [WARNINGS]?: string[] })[WARNINGS] ?? []) log.warn(warning);
+  return (amount > 0 && amount < 1000) || (amount % 60 === 0 && amount % 1000 !== 0);
 }
 
 /** The same tool, but never parked: its questions come from work that a replay would begin anew. */

@@ -41,23 +41,50 @@ export function flatten(root: JsonObject): JsonObject {
 
 /** Whether the schema names the property at this path, as it does not an entry of a list or a record. */
 export function declares(root: JsonObject, path: readonly PropertyKey[]): boolean {
-  let schemas = alternativesOf(root, root);
-  for (const key of path.slice(0, -1)) {
-    const parts = schemas.map((schema) =>
-      typeof key === 'number'
-        ? (listOf(schema.prefixItems)[key] ?? schema.items)
-        : (propertiesOf(schema)[String(key)] ?? schema.additionalProperties),
-    );
-    schemas = [...new Set(parts.flatMap((part) => alternativesOf(part, root)))];
-  }
-  return schemas.some((schema) => Object.hasOwn(propertiesOf(schema), path.at(-1) ?? ''));
+  const parents = schemasAt(root, path.slice(0, -1));
+  return parents.some((schema) => Object.hasOwn(propertiesOf(schema), path.at(-1) ?? ''));
 }
 
-/** A schema, and all that it refers to or combines. */
-function alternativesOf(schema: unknown, root: JsonObject): JsonObject[] {
-  const found = new Set(isJsonObject(schema) ? [schema] : []);
+export function requires(root: JsonObject, path: readonly PropertyKey[]): boolean {
+  const parents = schemasAt(root, path.slice(0, -1));
+  return parents.some((schema) => listOf(schema.required).includes(path.at(-1)));
+}
+
+/** The JSON types that the schema names for the value at this path, in any of its options. */
+export function typesAt(root: JsonObject, path: readonly PropertyKey[]): Set<unknown> {
+  const typeOf = (choice: unknown): string => (choice === null ? 'null' : typeof choice);
+  return new Set(
+    schemasAt(root, path).flatMap((schema) => schema.type ?? choicesOf(schema)?.map(typeOf)),
+  );
+}
+
+function schemasAt(root: JsonObject, path: readonly PropertyKey[]): JsonObject[] {
+  let schemas = alternativesOf(root, root);
+  for (const key of path) {
+    schemas = [...new Set(schemas.flatMap((schema) => alternativesOf(partOf(schema, key), root)))];
+  }
+  return schemas;
+}
+
+/** The schema of an entry of a list, or of a property. */
+export function partOf(schema: JsonObject, key: PropertyKey): unknown {
+  if (typeof key === 'number') return listOf(schema.prefixItems)[key] ?? schema.items;
+  const properties = propertiesOf(schema);
+  return Object.hasOwn(properties, key) ? properties[String(key)] : schema.additionalProperties;
+}
+
+/** A schema, and all that it refers to or combines. `choose` may leave out options of a union. */
+export function alternativesOf(
+  schema: unknown,
+  root: JsonObject,
+  choose: (options: unknown[]) => unknown[] = (options) => options,
+): JsonObject[] {
+  if (!isJsonObject(schema)) return [];
+  if (!(schema.$ref ?? schema.allOf ?? schema.oneOf ?? schema.anyOf)) return [schema];
+  const found = new Set([schema]);
   for (const next of found) {
-    const parts = [targetOf(next, root), ...COMBINATORS.flatMap((name) => listOf(next[name]))];
+    const options = [...choose(listOf(next.oneOf)), ...choose(listOf(next.anyOf))];
+    const parts = [targetOf(next, root), ...listOf(next.allOf), ...options];
     for (const part of parts.filter(isJsonObject)) found.add(part);
   }
   return [...found];
@@ -119,7 +146,7 @@ function usageOf({ properties, required, description }: Form, tag: string | unde
   return `{${fields.join(', ')}}${about ? ` (${about})` : ''}`;
 }
 
-function choicesOf(schema: unknown): unknown[] | undefined {
+export function choicesOf(schema: unknown): unknown[] | undefined {
   if (!isJsonObject(schema)) return undefined;
   if ('const' in schema) return [schema.const];
   return Array.isArray(schema.enum) ? schema.enum : undefined;
@@ -132,10 +159,10 @@ function targetOf({ $ref }: JsonObject, root: JsonObject): unknown {
   return names.reduce<unknown>((at, name) => (at as JsonObject | undefined)?.[name], root);
 }
 
-function propertiesOf({ properties }: JsonObject): JsonObject {
+export function propertiesOf({ properties }: JsonObject): JsonObject {
   return isJsonObject(properties) ? properties : {};
 }
 
-function listOf(value: unknown): unknown[] {
+export function listOf(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }

@@ -15,6 +15,7 @@ export interface PrepareDeps extends CallerContext {
   askable: Ability[];
   askClient: AskClient;
   log: Log;
+  lenient?: boolean;
 }
 
 /**
@@ -51,12 +52,7 @@ export async function prepare(tool: Tool, input: unknown, deps: PrepareDeps): Pr
     Promise.resolve(tool.prepare?.(input, context)).then(resolve, reject);
   });
 
-  const onLoss = (what: string): void =>
-    log.warn(
-      { tool: tool.name },
-      `What prepare returned is stored as JSON, which loses the content of ${what}`,
-    );
-  const json = toJson(throwIfError(prepared), { onLoss });
+  const json = toJson(throwIfError(prepared), { whole: !deps.lenient });
   if (Buffer.byteLength(json ?? '') <= LIMITS.memoBytes) return prepared;
   throw new ToolContractError(
     `What prepare returned is over the limit of ${formatSize(LIMITS.memoBytes)}.`,

@@ -1,14 +1,23 @@
-import type { JsonObject } from '../base/json.js';
+import { inexactNumbers, type JsonObject } from '../base/json.js';
 import { LIMITS } from '../task/limits.js';
+import type { Defaults } from './defaults.js';
 import { wrongCall } from './errors.js';
-import { DESCRIBING, describeZod, forJson, isZod, MAX_PROBLEMS } from './zod.js';
+import {
+  DESCRIBING,
+  describeInPart,
+  describeZod,
+  forJson,
+  isZod,
+  MAX_PROBLEMS,
+  withDefaults,
+} from './zod.js';
 
 export interface Issue {
   readonly message: string;
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
 
-type Validation<T> =
+export type Validation<T> =
   { readonly value: T; readonly issues?: undefined } | { issues: readonly Issue[] };
 
 interface StandardSchema<Input, Output> {
@@ -47,8 +56,43 @@ export function toJsonSchema(schema: Schema, side: 'input' | 'output'): JsonObje
   return schema['~standard'].jsonSchema[side](options);
 }
 
-export async function check<T>(schema: Schema<unknown, T>, value: unknown): Promise<Checked<T>> {
-  return summarise(await validate(schema, value));
+const UNENFORCED = Symbol.for('longhaul.Schema.unenforced');
+
+/** A schema that clients are shown, and that admits everything. */
+export function unenforced(json: JsonObject): Schema {
+  const jsonSchema = { input: () => json, output: () => json };
+  const schema: Schema = { '~standard': { jsonSchema, validate: (value) => ({ value }) } };
+  return Object.assign(schema, { [UNENFORCED]: true });
+}
+
+const enforced = new WeakMap<Schema, JsonObject>();
+
+/** What a schema asks of its input, as far as JSON Schema can say. `{}` says nothing. */
+export function enforcedBy(schema: Schema): JsonObject {
+  let json = enforced.get(schema);
+  if (json) return json;
+  try {
+    json = UNENFORCED in schema ? {} : toJsonSchema(schema, 'input');
+  } catch {
+    // Clients never see an internal tool, so its schema need not have a JSON Schema.
+    json = isZod(schema) ? describeInPart(schema) : {};
+  }
+  enforced.set(schema, json);
+  return json;
+}
+
+/** An issue for each number that may have been rounded on its way here. */
+export function inexactIn(value: unknown): Issue[] {
+  const message = 'a number beyond 2^53 cannot be passed on exactly; send it as a string';
+  return inexactNumbers(value, MAX_PROBLEMS).map((path) => ({ path: [path], message }));
+}
+
+export async function check<T>(
+  schema: Schema<unknown, T>,
+  value: unknown,
+  defaults?: Defaults,
+): Promise<Checked<T>> {
+  return summarise(await validate(schema, value, defaults));
 }
 
 /** For values that are needed at once. Throws if the schema has asynchronous refinements. */
@@ -61,9 +105,12 @@ export function checkNow<T>(schema: Schema<unknown, T>, value: unknown): Checked
 export function validate<T>(
   schema: StandardSchema<unknown, T>,
   value: unknown,
+  defaults?: Defaults,
 ): Validation<T> | Promise<Validation<T>> {
-  const checker = isZod(schema) ? (forJson(schema) as typeof schema) : schema;
-  return checker['~standard'].validate(value);
+  const parse = (checker: unknown): Validation<T> | Promise<Validation<T>> =>
+    (checker as StandardSchema<unknown, T>)['~standard'].validate(value);
+  if (!isZod(schema)) return parse(schema);
+  return defaults ? withDefaults(schema, defaults, parse) : parse(forJson(schema));
 }
 
 export function pathOf({ path = [] }: Issue): PropertyKey[] {

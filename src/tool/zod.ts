@@ -2,6 +2,7 @@
 // by `_zod`, the interface that zod keeps for libraries, and never by `instanceof`.
 import { z } from 'zod';
 import type { JsonObject } from '../base/json.js';
+import type { Defaults } from './defaults.js';
 
 type Zod = z.core.$ZodType;
 type Payload = z.core.ParsePayload;
@@ -9,6 +10,9 @@ type Run = Zod['_zod']['run'];
 
 /** How many problems a refusal lists, and so how many are worth finding. */
 export const MAX_PROBLEMS = 10;
+
+/** The problem that stands for the entries after those. */
+export const UNCHECKED = 'the rest was not checked';
 
 /** The types that travel as strings, since JSON lacks them. */
 const AS_STRING: Partial<Record<string, StringForm>> = {
@@ -40,7 +44,15 @@ const PARTS = ['innerType', 'in', 'out', 'left', 'right', 'options', 'items'];
 /** Those whose schema is run once for each entry, of as many as the caller likes. */
 const REPEATED_PARTS = ['element', 'rest', 'keyType', 'valueType', 'catchall'];
 
-const copies = new WeakMap<Zod, Zod>();
+/** A schema has a copy for each name of a field that it stands under, since defaults are kept by that. */
+const copies = new WeakMap<Zod, Map<string, Zod>>();
+const roots = new WeakMap<Zod, Zod>();
+
+/** Zod's context of one parse carries its defaults, so that they outlast an `await`. */
+const DEFAULTS = Symbol('defaults');
+type Context = Parameters<Run>[1] & { [DEFAULTS]?: Defaults };
+/** Hands them to code that zod calls at once, but without that context. */
+let handed: Defaults | undefined;
 
 export function isZod(value: unknown): value is Zod {
   return typeof value === 'object' && value !== null && '_zod' in value;
@@ -66,18 +78,55 @@ export function describeZod(schema: Zod, io: 'input' | 'output'): JsonObject {
   return z.toJSONSchema(schema, { ...DESCRIBING, io, metadata });
 }
 
+/** An input's JSON Schema, with `{}` for what has none. */
+export function describeInPart(schema: Zod): JsonObject {
+  try {
+    return z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  } catch {
+    return {};
+  }
+}
+
 /**
  * A copy of a schema for checking JSON. It reads dates and BigInts from strings, and it gives up on
  * an array or a record that has enough problems: for 1 MiB of bad input, zod itself lists 700,000
  * in 2.2 s of CPU time and 400 MiB, where the copy takes 16 ms.
  */
-export function forJson(schema: Zod): Zod {
-  let copy = copies.get(schema);
-  if (!copy) copies.set(schema, (copy = copyOf(schema)));
+export function forJson(schema: Zod, field: string = ''): Zod {
+  const name = schema._zod.def.type === 'object' ? '' : field;
+  let byField = copies.get(schema);
+  if (!byField) copies.set(schema, (byField = new Map()));
+  let copy = byField.get(name);
+  if (!copy) byField.set(name, (copy = copyOf(schema, name)));
   return copy;
 }
 
-function copyOf(schema: Zod): Zod {
+/** Calls `parse` with a copy for JSON whose defaults come from `defaults`. */
+export function withDefaults<T>(schema: Zod, defaults: Defaults, parse: (copy: Zod) => T): T {
+  let root = roots.get(schema);
+  if (!root) {
+    const copy = forJson(schema);
+    roots.set(schema, (root = z.core.clone(copy, copy._zod.def)));
+    root._zod.run = (payload, context: Context) => {
+      (context[DEFAULTS] = handed)?.restart();
+      return copy._zod.run(payload, context);
+    };
+  }
+  return handing(defaults, () => parse(root));
+}
+
+function handing<T>(defaults: Defaults | undefined, work: () => T): T {
+  const outer = handed;
+  handed = defaults;
+  try {
+    return work();
+  } finally {
+    handed = outer;
+  }
+}
+
+function copyOf(schema: Zod, field: string): Zod {
+  const copyPart = (part: Zod): Zod => forJson(part, field);
   const def = schema._zod.def as Zod['_zod']['def'] & JsonObject;
   const form = AS_STRING[def.type];
   if (form) return def.coerce ? schema : readingStrings(schema, form);
@@ -86,28 +135,46 @@ function copyOf(schema: Zod): Zod {
   const changes: JsonObject = {};
   for (const name of PARTS) {
     const part = def[name] as Zod | Zod[] | undefined;
-    if (part) changes[name] = Array.isArray(part) ? part.map(forJson) : forJson(part);
+    if (part) changes[name] = Array.isArray(part) ? part.map(copyPart) : copyPart(part);
   }
   const repeated = REPEATED_PARTS.filter((name) => isZod(def[name]));
-  for (const name of repeated) changes[name] = limit.entry(forJson(def[name] as Zod));
+  for (const name of repeated) changes[name] = limit.entry(copyPart(def[name] as Zod));
   // A schema can hold itself only through these two, so they are copied when first used.
   if (def.type === 'object') changes.shape = lazyShape(def.shape as Record<string, Zod>);
   if (def.type === 'lazy')
-    changes.getter = () => forJson((schema as z.core.$ZodLazy)._zod.innerType);
+    changes.getter = () => copyPart((schema as z.core.$ZodLazy)._zod.innerType);
   if (Object.keys(changes).length === 0) return schema;
 
   // Descriptors, because the getter behind `.default(() => …)` must run for each value.
   const { _cachedInner, ...kept } = Object.getOwnPropertyDescriptors(def);
-  const fields = { ...kept, ...Object.getOwnPropertyDescriptors(changes) };
+  const fields: PropertyDescriptorMap = { ...kept, ...Object.getOwnPropertyDescriptors(changes) };
+  const take = (compute: () => unknown): unknown =>
+    handed ? handed.take(field, compute) : compute();
+  if (kept.defaultValue)
+    fields.defaultValue = { enumerable: true, get: () => take(() => def.defaultValue) };
+  if (kept.catchValue) {
+    const fallback = def.catchValue as (failure: unknown) => unknown;
+    const value = (failure: unknown): unknown => take(() => fallback(failure));
+    fields.catchValue = { enumerable: true, value };
+  }
   const copy = z.core.clone(schema, Object.defineProperties({}, fields) as typeof def);
   if (repeated.length > 0) copy._zod.run = limit.container(copy._zod.run.bind(copy._zod));
+  if (kept.defaultValue ?? kept.catchValue) {
+    const run = copy._zod.run.bind(copy._zod);
+    copy._zod.run = (payload, context: Context) =>
+      handing(context[DEFAULTS], () => run(payload, context));
+  }
   return copy;
 }
 
 function lazyShape(shape: Record<string, Zod>): object {
   const fields = Reflect.ownKeys(shape).map((key) => [
     key,
-    { enumerable: true, configurable: true, get: () => forJson(shape[key as string]!) },
+    {
+      enumerable: true,
+      configurable: true,
+      get: () => forJson(shape[key as string]!, String(key)),
+    },
   ]);
   return Object.defineProperties({}, Object.fromEntries(fields) as PropertyDescriptorMap);
 }
@@ -156,7 +223,7 @@ class ProblemLimit {
     // A union's one issue holds all those of its options, however many they are.
     current.full = issues.length >= MAX_PROBLEMS || issues.at(-1)?.code === 'invalid_union';
     // This issue also keeps refinements from being run on entries that were not checked.
-    if (current.full) refuse(current.payload, 'the rest was not checked');
+    if (current.full) refuse(current.payload, UNCHECKED);
     return current.full;
   }
 }

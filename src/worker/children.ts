@@ -13,6 +13,7 @@ export interface ChildDeps extends CallerContext {
   tools: Registry;
   maxArgumentsSize: number;
   log: Log;
+  lenient?: boolean;
 }
 
 /**
@@ -39,7 +40,7 @@ export async function admitChild(
     if (!isJsonObject(input))
       throw new ToolError('Invalid arguments: expected an object.', { kind: 'invalid_arguments' });
     // With nothing askable, `prepare` never gets as far as asking.
-    const { task, timeout, args, prepared } = await admit(tool, input, {
+    const { task, timeout, args, defaults, prepared } = await admit(tool, input, {
       ...deps,
       askable: [],
       askClient: async () => [],
@@ -47,7 +48,13 @@ export async function admitChild(
     return {
       task: { ...task, path: 'child' },
       timeout,
-      input: { arguments: args, prepared, askable: [] },
+      input: {
+        arguments: args,
+        defaults,
+        strict: deps.lenient ? undefined : true,
+        prepared,
+        askable: [],
+      },
     };
   } catch (err) {
     if (isToolError(err)) return { error: err.diagnostics };

@@ -162,6 +162,8 @@ export class Execution implements HeldTask {
           capped: caps !== undefined,
           retraces: resumable && (keepFailed ?? retryOf !== undefined),
           arguments: stored.arguments,
+          defaults: stored.defaults,
+          lenient: !stored.strict,
           prepared,
           askable,
           memos: claim.memos(),
@@ -223,11 +225,11 @@ export class Execution implements HeldTask {
 
   #journal(claim: Claim, { input, baseUrl, trace }: Loaded): Journal {
     const { tools, settings } = this.deps;
-    const { owner, scopes, claims } = input;
+    const { owner, scopes, claims, lenient } = input;
     const { maxArgumentsSize, maxChildrenPerOwner: maxChildren } = settings;
     // Taken here, within the attempt's span, so that its children's spans go under that.
     const caller = { scopes, claims, baseUrl, trace: activeTrace() ?? trace };
-    const childDeps = { owner, scopes, claims, tools, maxArgumentsSize, log: this.#log };
+    const childDeps = { owner, scopes, claims, lenient, tools, maxArgumentsSize, log: this.#log };
     const admit: ChildAdmission['admit'] = (tool, args) => admitChild(tool, args, childDeps);
     const waits = (this.#waits = new StoredWaits(claim, { caller, maxChildren, admit }));
     if (this.#woken) waits.markStale();

@@ -65,12 +65,6 @@ describe('after the tool has run to its end', () => {
     expect(output).toEqual({ inserted: '12', mean: 'NaN', most: ['-Infinity'] });
   });
 
-  test('an instance in the result that loses its content is warned of', async () => {
-    const ran = await run(() => ({ sent: 1, reason: new Error('Bounced') }));
-    expect(ran.output).toEqual({ sent: 1, reason: {} });
-    expect(warnings(ran)).toEqual([expect.stringContaining('the Error in "reason"')]);
-  });
-
   const cycle: Record<string, unknown> = {};
   cycle.secret = cycle;
   const throwing = z.object({}).refine(() => JSON.parse('secret'));
@@ -81,7 +75,8 @@ describe('after the tool has run to its end', () => {
     ['a schema that throws', {}, { outputSchema: throwing }, /cannot be read/],
     ['a Map', { secret: new Map() }, {}, /"secret" has no JSON form/],
     ['a cycle', cycle, {}, /not JSON/],
-    ['a Response', new Response('a'), {}, /nothing would be left of the Response/],
+    ['a Response', new Response('a'), {}, /the Response would lose its content/],
+    ['an Error inside', { sent: 1, reason: new Error('Bounced') }, {}, /the Error in "reason"/],
     ['a wrong rawResult', rawResult({} as never), {}, /content array/],
   ])('%s is not retried, and the client is told that it ran', async (_, value, more, why) => {
     const { attempts, error } = await run(() => value, more);
@@ -112,25 +107,27 @@ describe('a step', () => {
     [new Uint8Array(2), 'the Uint8Array'],
     [new Account(), 'the Account'],
     [rawResult({ content }), 'the Object'],
-  ])('whose value loses its content is named in one warning (%#)', async (value, what) => {
-    const ran = await run(async (ctx) => {
-      for (const key of ['get', 'again']) await ctx.step(key, () => value);
-    });
-    expect(ran.outcome).toBe('succeeded');
-    expect(warnings(ran)).toEqual([
-      `The step "get" is stored as JSON, which loses the content of ${what}`,
-    ]);
+  ])('whose value would lose its content fails the task (%#)', async (value, what) => {
+    for (const work of [
+      (ctx: any) => ctx.step('get', () => value).catch(() => 'caught'),
+      (ctx: any) => ctx.checkpoint('get', z.unknown()).save(value),
+      (ctx: any) => ctx.call('get', 't', { value: [value] }),
+    ]) {
+      const { attempts, error } = await run(work);
+      expect([attempts, String(error)]).toEqual([['failed'], expect.stringContaining(what)]);
+    }
   });
 
-  test('whose value JSON keeps is not', async () => {
+  test('whose value JSON keeps does not', async () => {
     const kept = [{}, Object.create(null), new Row(), new Date(), new URL('a:b'), Buffer.from('a')];
     const ran = await run((ctx) => ctx.step('get', () => kept));
     expect([ran.outcome, warnings(ran)]).toEqual(['succeeded', []]);
   });
 
-  test('is not alone in that: prepare is warned of too', async () => {
-    const ran = await run(() => 1, { prepare: () => new Response('a') });
-    expect(warnings(ran)).toEqual([expect.stringMatching(/prepare.*the Response/)]);
+  test('is not alone in that: prepare fails too', async () => {
+    await expect(run(() => 1, { prepare: () => new Response('a') })).rejects.toThrow(
+      /the Response/,
+    );
   });
 });
 

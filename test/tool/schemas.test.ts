@@ -1,15 +1,12 @@
 import fc from 'fast-check';
-import { pino } from 'pino';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import * as mini from 'zod/mini';
-import { createWorker, defineTool } from '../../src/index.js';
+import { defineTool } from '../../src/index.js';
 import { runTool } from '../../src/testing.js';
 import { checkAnswer } from '../../src/tool/answers.js';
 import { describeTool } from '../../src/tool/describe.js';
 import { check } from '../../src/tool/schema.js';
-import { temporaryDirectory } from '../support/process.js';
-import { startRedis } from '../support/redis.js';
 
 const tool = (more: object) => defineTool({ name: 't', description: '', run() {}, ...more });
 const AT = '2030-01-31T09:00:00.000Z';
@@ -173,28 +170,17 @@ test('a default that is computed is computed for each call', async () => {
 });
 
 test.each([
-  [{ timeout: 3600 }, 1],
-  [{ timeout: 300 }, 1],
-  [{ timeout: 86_400, retention: 604_800 }, 2],
-  [{ timeout: 60_000, retention: 3_600_000 }, 0],
-  [{ timeout: '3600ms' }, 0],
-])('%j gets %i warnings that a number is milliseconds', async (options, count) => {
-  const { logs } = await runTool(tool(options), {});
-  const warning = {
-    level: 'warn',
-    message: expect.stringMatching(/is milliseconds\. Write '\d+s'/),
-  };
-  expect(logs).toMatchObject(Array.from({ length: count }, () => warning));
+  { timeout: 3600 },
+  { timeout: 300 },
+  { retention: 604_800 },
+  { rateLimit: { max: 5, per: 60 } },
+])('%j is refused, since it looks like seconds', (options) => {
+  expect(() => tool(options)).toThrow(/is milliseconds\. Write '\d+s'/);
 });
 
-test('a process logs that warning as it starts', async () => {
-  const lines: string[] = [];
-  const logger = pino({}, { write: (line) => lines.push(line) });
-  const redis = await startRedis();
-  onTestFinished(() => redis.close());
-  const tools = [tool({ timeout: 3600 })];
-  const dataDir = temporaryDirectory();
-  const worker = await createWorker({ tools, logger, dataDir, redisUrl: redis.url });
-  await worker.close();
-  expect(lines.join()).toContain('which is milliseconds');
-});
+test.each([{ timeout: 60_000, retention: 3_600_000 }, { timeout: '3600ms' }])(
+  '%j is not',
+  (options) => {
+    expect(() => tool(options)).not.toThrow();
+  },
+);

@@ -1,7 +1,7 @@
 import { ProtocolError } from '@modelcontextprotocol/client';
 import { codeOf, ignore } from '../../src/base/errors.js';
 import { digest } from '../../src/base/id.js';
-import { isJsonObject, type JsonObject } from '../../src/base/json.js';
+import { inexactNumbers, isJsonObject, type JsonObject } from '../../src/base/json.js';
 import { CODES, type RpcErrorBody } from '../../src/base/net/json-rpc.js';
 import { formatDuration } from '../../src/base/quantity.js';
 import {
@@ -14,7 +14,7 @@ import type { FormQuestion, SampleRequest, ToolContext } from '../../src/tool/co
 import { RetryLater, ToolError, WorkLost } from '../../src/tool/errors.js';
 import type { ActiveCall, Connection, RequestOptions } from './connection.js';
 import { HttpRefusal } from './http.js';
-import { inexactNumbers, readMessage, withoutNulls } from './messages.js';
+import { readMessage, withoutNulls } from './messages.js';
 import type { Upstream } from './upstream.js';
 
 /** A tool of an upstream server. */

@@ -47,14 +47,6 @@ export function withoutNulls(fields: JsonObject): JsonObject {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => (value ?? null) !== null));
 }
 
-/** The paths of the numbers in a value that are too large for `JSON.parse` to have read exactly. */
-export function inexactNumbers(value: unknown, path: string[] = []): string[] {
-  if (typeof value === 'number')
-    return Math.abs(value) > Number.MAX_SAFE_INTEGER ? [path.join('.')] : [];
-  if (typeof value !== 'object' || value === null) return [];
-  return Object.entries(value).flatMap(([key, item]) => inexactNumbers(item, [...path, key]));
-}
-
 export function parseObject(text: string): JsonObject | undefined {
   try {
     const value: unknown = JSON.parse(text);

@@ -5,14 +5,13 @@ import { didYouMean } from '../../src/base/suggestion.js';
 import { defineTool, type Tool, waitingInPlace } from '../../src/tool/define-tool.js';
 import { ToolError } from '../../src/tool/errors.js';
 import { rawResult } from '../../src/tool/raw-result.js';
-import type { Schema } from '../../src/tool/schema.js';
+import { type Schema, unenforced } from '../../src/tool/schema.js';
 import { callUpstream } from './call.js';
 import type { ServerEntry } from './config.js';
-import { inexactNumbers, withoutNulls } from './messages.js';
+import { withoutNulls } from './messages.js';
 import { Upstream } from './upstream.js';
 
 const MAX_NAME = 128;
-const INEXACT = 'a number beyond 2^53 cannot be passed on exactly; send it as a string';
 
 /** The durable tools for what a server has listed. Throws if its entry names one that it lacks. */
 export function toolsOf(entry: ServerEntry, listed: Map<string, JsonObject>): Tool[] {
@@ -69,17 +68,17 @@ function wrapTool(upstream: Upstream, listed: JsonObject, offeredAs: string): To
     name: offeredAs,
     title: typeof title === 'string' ? title : originalName,
     description: typeof description === 'string' ? description : '',
-    inputSchema: shownSchema(isJsonObject(inputSchema) ? inputSchema : {}, inexactNumbers),
+    inputSchema: shownSchema(isJsonObject(inputSchema) ? inputSchema : {}),
     outputSchema:
       isJsonObject(outputSchema) && outputSchema.type === 'object'
-        ? shownSchema(outputSchema, () => [])
+        ? shownSchema(outputSchema)
         : undefined,
     annotations: isJsonObject(annotations) ? withoutNulls(annotations) : undefined,
     resumable: target.repeatable,
     pool,
     timeout,
     retention,
-    rateLimit,
+    rateLimit: rateLimit && { ...rateLimit, per: `${rateLimit.per}ms` },
     prepare: () => server,
     async run(args, ctx) {
       // Two servers may share a tool's name unnoticed, if each process has found only one of them up.
@@ -96,7 +95,7 @@ function wrapTool(upstream: Upstream, listed: JsonObject, offeredAs: string): To
 }
 
 /** A server's schema, shown to clients and never enforced: servers accept more than theirs say. */
-function shownSchema(given: JsonObject, inexactIn: (value: unknown) => string[]): Schema {
+function shownSchema(given: JsonObject): Schema {
   // One schema that a client cannot read would cost it the whole list of tools.
   const { properties, required, ...rest } = given;
   const json = {
@@ -105,13 +104,5 @@ function shownSchema(given: JsonObject, inexactIn: (value: unknown) => string[])
     ...(isJsonObject(properties) && { properties }),
     ...(Array.isArray(required) && { required }),
   };
-  return {
-    '~standard': {
-      jsonSchema: { input: () => json, output: () => json },
-      validate(value) {
-        const issues = inexactIn(value).map((path) => ({ path: [path], message: INEXACT }));
-        return issues.length > 0 ? { issues } : { value };
-      },
-    },
-  };
+  return unenforced(json);
 }

@@ -1,15 +1,13 @@
 import express, { type Request, type Response } from 'express';
-import { z } from 'zod';
 import { InvalidRequest, Refusal, Unavailable } from '../../base/errors.js';
-import { isJsonObject, type JsonObject, nestsDeeperThan } from '../../base/json.js';
+import { nestsDeeperThan } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
-import { objectAt } from '../../base/net/json-rpc.js';
 import { formatSize } from '../../base/quantity.js';
 import type { Keyring } from '../../base/secret/keyring.js';
 import { openCallbackToken } from '../../redis/sealing.js';
 import type { TaskRecords } from '../../redis/tasks.js';
 import { LIMITS } from '../../task/limits.js';
-import { checkCallback } from '../../tool/answers.js';
+import { checkCallback, checkForm } from '../../tool/answers.js';
 
 const FORM = 'application/x-www-form-urlencoded';
 const JSON_TYPES = ['application/json', 'application/*+json'];
@@ -57,7 +55,7 @@ export function callbackRoutes(records: TaskRecords, keyring: Keyring, log: Log)
     if (!record) throw httpError(410, 'The task that made this URL has expired.');
     // Whoever sends it again, having missed the first reply, must be told that it can stop.
     if (!open) return { accepted: false };
-    const value = checkCallback(open.schema, request.is(FORM) ? typed(body, open.schema) : body);
+    const value = await (request.is(FORM) ? checkForm : checkCallback)(open.schema, body);
     return { accepted: (await records.resolveCallback(record, waitId, value))?.taken ?? false };
   }
 
@@ -74,24 +72,6 @@ export function callbackRoutes(records: TaskRecords, keyring: Keyring, log: Log)
       },
     );
   });
-}
-
-/** A form has only text, so its fields are read as the types that the schema gives them. */
-function typed(form: unknown, schema: JsonObject | undefined): unknown {
-  if (!isJsonObject(form)) return form;
-  const read = (value: unknown, field: JsonObject | undefined): unknown => {
-    if (field?.type === 'array')
-      return [value].flat().map((item) => read(item, objectAt(field, 'items')));
-    if (typeof value !== 'string' || value.trim() === '') return value;
-    if (field?.type === 'boolean') return z.stringbool().safeParse(value).data ?? value;
-    return field?.type === 'number' || field?.type === 'integer' ? Number(value) : value;
-  };
-  return Object.fromEntries(
-    Object.entries(form).map(([name, value]) => [
-      name,
-      read(value, objectAt(schema, 'properties', name)),
-    ]),
-  );
 }
 
 /** In the shape of the errors that Express's parsers throw. */

@@ -2,10 +2,11 @@ import { z } from 'zod';
 import { InvalidRequest } from '../../base/errors.js';
 import { isJsonObject, type JsonObject } from '../../base/json.js';
 import { metaOf, objectAt, type RpcRequest } from '../../base/net/json-rpc.js';
+import { didYouMean } from '../../base/suggestion.js';
 import { LIMITS } from '../../task/limits.js';
 import type { Ability, Question } from '../../task/question.js';
 import { MAX_SPAN } from '../../task/timing.js';
-import { IDEMPOTENCY_KEY, START_AT } from '../../task/wire.js';
+import { IDEMPOTENCY_KEY, REQUEST_META_KEYS, START_AT } from '../../task/wire.js';
 import type { Exchange } from './exchange.js';
 
 const ISO_TIME = z.iso.datetime({ offset: true });
@@ -31,6 +32,13 @@ export function readCallParams(request: RpcRequest, exchange: Exchange): CallPar
   }
   if (idempotencyKey !== undefined && !isKey(idempotencyKey)) {
     throw new InvalidRequest(`${IDEMPOTENCY_KEY} must be 1 to ${LIMITS.keyLength} characters.`);
+  }
+  const stray = Object.keys(meta)
+    .find((key) => /^longhaul\//i.test(key) && !REQUEST_META_KEYS.includes(key))
+    ?.slice(0, 128);
+  if (stray) {
+    const hint = didYouMean(stray, REQUEST_META_KEYS) || ' Leave it out.';
+    throw new InvalidRequest(`Unknown key ${JSON.stringify(stray)} in _meta.${hint}`);
   }
   return {
     name,

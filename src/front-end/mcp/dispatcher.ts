@@ -2,18 +2,15 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { classifyInboundRequest } from '@modelcontextprotocol/server';
 import { ignore, Refusal } from '../../base/errors.js';
 import {
-  metaOf,
   type RequestId,
   RpcError,
   type RpcRequest,
   type RpcResponse,
 } from '../../base/net/json-rpc.js';
 import { retry } from '../../base/retry.js';
-import { didYouMean } from '../../base/suggestion.js';
 import { withTimeout } from '../../base/timeout.js';
 import { RedisUnavailable } from '../../redis/namespace.js';
 import type { Session } from '../../redis/sessions.js';
-import { REQUEST_META_KEYS } from '../../task/wire.js';
 import type { QuickTool } from '../../tool/quick-tool.js';
 import type { Registry } from '../../tool/registry.js';
 import type { FrontEndApi } from '../tasks/api.js';
@@ -47,7 +44,6 @@ export const METHODS: readonly string[] = [
 ];
 
 const STREAM_RETRY_DELAY = 1000;
-const MAX_UNKNOWN_KEYS = 100;
 
 /** Both MCP versions. A front end has one, which all its transports share. */
 export interface Endpoint {
@@ -55,8 +51,6 @@ export interface Endpoint {
   toolList: ToolList;
   v2025: Mcp2025;
   v2026: Mcp2026;
-  /** The unknown `longhaul/…` keys of `_meta` that have been logged. */
-  unknownKeys: Set<string>;
 }
 
 export function createEndpoint(
@@ -72,19 +66,7 @@ export function createEndpoint(
     toolList,
     v2025,
     v2026: new Mcp2026(api, toolList, handles),
-    unknownKeys: new Set(),
   };
-}
-
-/** A client may be of a newer release, so an unknown key is no error. It may also be a typing slip. */
-function logUnknownKeys({ api, unknownKeys }: Endpoint, request: RpcRequest): void {
-  for (const name of Object.keys(metaOf(request))) {
-    if (!name.startsWith('longhaul/') || REQUEST_META_KEYS.includes(name)) continue;
-    const key = name.slice(0, 128);
-    if (unknownKeys.has(key) || unknownKeys.size >= MAX_UNKNOWN_KEYS) continue;
-    unknownKeys.add(key);
-    api.log.warn({ key }, `Ignoring an unknown key in _meta.${didYouMean(key, REQUEST_META_KEYS)}`);
-  }
 }
 
 /** A response, with the exception behind it if it is an error. */
@@ -126,7 +108,6 @@ export class Dispatcher {
     headers?: IncomingHttpHeaders,
   ): Promise<object> {
     const { v2025, v2026 } = this.endpoint;
-    logUnknownKeys(this.endpoint, request);
     return client
       ? v2025.request(request, exchange, client)
       : v2026.request(request, exchange, headers);

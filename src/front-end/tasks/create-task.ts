@@ -1,4 +1,4 @@
-import { Refusal, Unavailable } from '../../base/errors.js';
+import { ignore, Refusal, Unavailable } from '../../base/errors.js';
 import type { JsonObject } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
 import { RedisUnavailable } from '../../redis/namespace.js';
@@ -85,7 +85,7 @@ async function admitCall(
 ): Promise<AdmittedTask> {
   const { caller, tool, askable, askClient } = call;
   const { owner, scopes = 'all', claims } = caller;
-  const { task, timeout, args, prepared } = await admit(tool, call.arguments, {
+  const { task, timeout, args, defaults, prepared } = await admit(tool, call.arguments, {
     owner,
     scopes,
     claims: claims ?? {},
@@ -100,6 +100,8 @@ async function admitCall(
     startAt: call.startAt,
     input: {
       arguments: args,
+      defaults,
+      strict: true,
       prepared,
       scopes,
       claims,
@@ -116,12 +118,16 @@ async function admitCall(
 /**
  * The task that this call has made before, if it is a repeat. Its `prepare` may now refuse it, even
  * because of what that task has done, and the caller must not take that to mean that there is none.
+ * An earlier release may also have accepted arguments that this one refuses.
  */
 async function findFirst(deps: CreateTaskDeps, call: Call): Promise<TaskRecord | undefined> {
-  if (call.idempotencyKey === undefined || !call.tool.prepare) return undefined;
+  if (call.idempotencyKey === undefined) return undefined;
   const unprepared = { ...call, tool: { ...call.tool, prepare: undefined } };
   const { maxArgumentsSize } = deps.settings;
-  const repeat = await admitCall(deps, unprepared, { maxArgumentsSize });
+  const repeat = await admitCall(deps, unprepared, { maxArgumentsSize, lenient: true }).catch(
+    ignore,
+  );
+  if (!repeat) return undefined;
   // With no room, the script finds a task but makes none.
   const found = await deps.records.create(
     { ...repeat, maxTasks: 0, maxTasksPerOwner: 0, full: true },

@@ -87,13 +87,19 @@ export async function retryTask(
   const keepsSteps = old.kept === 'steps' && tool.resumable;
   let repeated = false;
   const retry = await traceCreation({ tool }, async (trace) => {
-    const { task, timeout, prepared } = await admitAgain(deps, tool, owner, input, keepsSteps);
+    const { task, timeout, defaults, prepared } = await admitAgain(
+      deps,
+      tool,
+      owner,
+      input,
+      keepsSteps,
+    );
     const written = await writeTask(deps, {
       task: { ...task, ...linksTo(old, keepsSteps) },
       timeout,
       startAt: old.startAt,
       // The steps were worked out from what `prepare` gave the first time.
-      input: { ...input, prepared: keepsSteps ? stored.prepared : prepared, trace },
+      input: { ...input, defaults, prepared: keepsSteps ? stored.prepared : prepared, trace },
     });
     repeated = written.repeated ?? false;
     return written.task;
@@ -129,6 +135,8 @@ async function admitAgain(
       askClient: () => Promise.reject(new NotRetryable('prepare_asks')),
       log: deps.log,
       ...argumentChecks(deps),
+      lenient: true,
+      defaults: input.defaults,
     });
   } catch (error) {
     if (isToolError(error)) throw new NotRetryable('call_refused', error.diagnostics.message);

@@ -11,6 +11,7 @@ import type {
   ToolContext,
   ToolLog,
 } from '../../tool/context.js';
+import { Defaults, type StoredDefaults } from '../../tool/defaults.js';
 import { type Tool, waitsInPlace } from '../../tool/define-tool.js';
 import { throwIfError, ToolContractError } from '../../tool/errors.js';
 import type { Files } from '../../tool/files.js';
@@ -37,6 +38,9 @@ export interface AttemptInput extends CallerContext {
   /** Whether it counts towards a cap on running tasks. */
   capped: boolean;
   arguments: unknown;
+  defaults?: StoredDefaults;
+  /** An earlier release made it: see `strict` in `TaskInput`. */
+  lenient?: boolean;
   prepared?: unknown;
   askable: Ability[];
   memos: StoredMemo[];
@@ -71,11 +75,11 @@ export async function runAttempt(tool: Tool, task: AttemptInput, deps: AttemptDe
   try {
     const context = contextOf(tool, task, deps);
     const returned = await control.supervise(async () =>
-      tool.run(await readInput(tool, task.arguments), context),
+      tool.run(await readInput(tool, task), context),
     );
     // A tool that returns after its signal may have left its loop early: that is no result.
     if (control.reason ?? control.misuse) throw control.reason ?? control.misuse;
-    const result = await toResult(tool, returned, deps.log);
+    const result = await toResult(tool, returned, deps.log, task.lenient);
     if (task.path === 'child' && !result.isError)
       return endChildWith(
         result,
@@ -109,7 +113,7 @@ export async function runCleanup(
     const stop = await journal.remember(memoId, value);
     return stop === 'lock_lost' ? stop : undefined;
   };
-  const memos = new Memos(task.memos, { remember }, control, log);
+  const memos = new Memos(task.memos, { remember }, control, task.lenient);
   const context: CleanupContext<unknown> = {
     taskId: task.taskId,
     owner: task.owner,
@@ -125,7 +129,7 @@ export async function runCleanup(
   const timer = setTimeout(() => control.stop('timed_out'), CLEANUP_TIMEOUT);
   try {
     await control.supervise(async () =>
-      throwIfError(await tool.cleanup?.(await readInput(tool, task.arguments), context)),
+      throwIfError(await tool.cleanup?.(await readInput(tool, task), context)),
     );
     if (control.reason) throw control.reason;
     return 'succeeded';
@@ -139,8 +143,8 @@ export async function runCleanup(
 }
 
 /** The front end checked the arguments, but a deploy may have changed the schema since. */
-async function readInput(tool: Tool, args: unknown): Promise<unknown> {
-  const input = await check(tool.inputSchema, args);
+async function readInput(tool: Tool, task: AttemptInput): Promise<unknown> {
+  const input = await check(tool.inputSchema, task.arguments, new Defaults(task.defaults));
   if (input.ok) return input.value;
   const shown = "The task's arguments no longer fit the tool's inputSchema.";
   throw new ToolContractError(`${shown} ${input.problems}.`, shown);
@@ -153,7 +157,7 @@ function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): Resumable
     waits.noteActivity();
     return journal.remember(...args);
   };
-  const memos = new Memos(task.memos, { remember }, control, log);
+  const memos = new Memos(task.memos, { remember }, control, task.lenient);
   const steps = new Steps(memos, control);
   // A task that lingers still counts towards its caps, which its own children may be held by.
   const linger = (open: Wait[]): number =>

@@ -4,7 +4,7 @@ import { toJson } from '../../base/json.js';
 import { formatSize } from '../../base/quantity.js';
 import type { Journal, StoredMemo } from '../../task/attempt.js';
 import { LIMITS } from '../../task/limits.js';
-import type { InternalCheckpoint, ToolLog } from '../../tool/context.js';
+import type { InternalCheckpoint } from '../../tool/context.js';
 import { AbortReason, overRedisQuota, ToolContractError, wrongCall } from '../../tool/errors.js';
 import { checkNow, type Schema } from '../../tool/schema.js';
 import type { Control } from './control.js';
@@ -25,8 +25,6 @@ export class Memos {
   /** Whether steps are running, other than those around the present code. */
   besideSteps = (): boolean => false;
   readonly #memos = new Map<string, Memo>();
-  /** Each is warned of once, since a loop may have thousands of steps. */
-  readonly #losses = new Set<string>();
   /** The inherited memos that this attempt has neither read nor written, each with its order. */
   readonly #unreached = new Map<string, number>();
   #dropping?: Promise<void>;
@@ -37,7 +35,7 @@ export class Memos {
     stored: Iterable<StoredMemo>,
     private readonly journal: Pick<Journal, 'remember'>,
     private readonly control: Control,
-    private readonly log: ToolLog,
+    private readonly lenient: boolean = false,
   ) {
     for (const [memoId, value, inherited] of stored) {
       const json = toJson(value);
@@ -152,13 +150,8 @@ export class Memos {
   }
 
   #encode(kind: MemoKind, key: string, value: unknown): string | undefined {
-    const onLoss = (what: string): void => {
-      if (this.#losses.has(what)) return;
-      this.#losses.add(what);
-      this.log.warn(`The ${kind} "${key}" is stored as JSON, which loses the content of ${what}`);
-    };
     try {
-      return toJson(value, { onLoss });
+      return toJson(value, { whole: !this.lenient });
     } catch (error) {
       throw this.control.recordMisuse(
         new ToolContractError(

@@ -13,25 +13,31 @@ const RESULT_FIELDS = new Set(['content', 'structuredContent', 'isError', '_meta
  * What `run` returned, as an MCP result. An error that it returned is thrown. Whatever else goes
  * wrong is a `ToolContractError`, so that neither a retry nor a model does the work again.
  */
-export async function toResult(tool: Tool, returned: unknown, log: ToolLog): Promise<ToolResult> {
+export async function toResult(
+  tool: Tool,
+  returned: unknown,
+  log: ToolLog,
+  lenient: boolean = false,
+): Promise<ToolResult> {
   throwIfError(returned);
   try {
     const raw = unwrapRawResult(returned);
-    if (raw) return await fromRaw(tool, raw, log);
+    if (raw) return await fromRaw(tool, raw, lenient);
     if (resemblesResult(returned)) {
-      if (returned.isError === true && !declares(tool, 'isError')) return asFailure(returned, log);
+      if (returned.isError === true && !declares(tool, 'isError'))
+        return asFailure(returned, lenient);
       if (!declares(tool, 'content')) {
         log.warn('The tool returned what looks like an MCP result. Without rawResult() it is data');
       }
     }
-    return fromData(await conform(tool, returned), log);
+    return fromData(await conform(tool, returned), lenient);
   } catch (error) {
     throw isContractError(error) ? error : unusable('cannot be read', messageOf(error), error);
   }
 }
 
-async function fromRaw(tool: Tool, raw: ToolResult, log: ToolLog): Promise<ToolResult> {
-  const result: unknown = JSON.parse(encode(raw, log) ?? 'null');
+async function fromRaw(tool: Tool, raw: ToolResult, lenient: boolean): Promise<ToolResult> {
+  const result: unknown = JSON.parse(encode(raw, lenient) ?? 'null');
   if (!isResult(result)) {
     throw unusable('is not an MCP result', 'rawResult() needs an object with a content array');
   }
@@ -39,8 +45,8 @@ async function fromRaw(tool: Tool, raw: ToolResult, log: ToolLog): Promise<ToolR
   return result;
 }
 
-function fromData(value: unknown, log: ToolLog): ToolResult {
-  const json = encode(value, log);
+function fromData(value: unknown, lenient: boolean): ToolResult {
+  const json = encode(value, lenient);
   if (json === undefined) return { content: [] };
   const plain: unknown = JSON.parse(json);
   if (isJsonObject(plain)) return structuredResult(plain, json);
@@ -48,8 +54,8 @@ function fromData(value: unknown, log: ToolLog): ToolResult {
 }
 
 /** It may be a stranger's JSON that the tool passes along, so no image, link or `_meta` is let in. */
-function asFailure(returned: ToolResult, log: ToolLog): ToolResult {
-  const { content, structuredContent } = JSON.parse(encode(returned, log)!) as ToolResult;
+function asFailure(returned: ToolResult, lenient: boolean): ToolResult {
+  const { content, structuredContent } = JSON.parse(encode(returned, lenient)!) as ToolResult;
   return {
     content: content.map((block) => ({
       type: 'text',
@@ -67,13 +73,10 @@ async function conform(tool: Tool, value: unknown): Promise<unknown> {
   throw unusable("does not match the tool's outputSchema", checked.problems);
 }
 
-function encode(value: unknown, log: ToolLog): string | undefined {
-  let lost: string | undefined;
+function encode(value: unknown, lenient: boolean): string | undefined {
   try {
-    const json = toJson(value, { spellNumbers: true, onLoss: (what) => (lost = what) });
-    if (lost && json === '{}') throw new TypeError(`nothing would be left of ${lost}`);
-    if (lost) log.warn(`The result is sent as JSON, which loses the content of ${lost}`);
-    return json;
+    const json = toJson(value, { spellNumbers: true, whole: !lenient });
+    return lenient && json === '{}' ? toJson(value, { whole: true }) : json;
   } catch (error) {
     throw unusable('is not JSON', messageOf(error));
   }

@@ -34,7 +34,13 @@ const DEFAULT_CONCURRENCY = 100;
 /** The methods of `ctx` that wait. Each checks its arguments, begins a wait, and reads its result. */
 export function waitMethods(
   waits: Waits,
-  task: { resumable: boolean; path: ClientPath; askable: Ability[]; depth: number },
+  task: {
+    resumable: boolean;
+    path: ClientPath;
+    askable: Ability[];
+    depth: number;
+    lenient?: boolean;
+  },
   { control, onChildTool }: { control: Control; onChildTool?: (tool: Tool) => void },
 ): WaitMethods {
   const asked = new Set<string>();
@@ -112,7 +118,7 @@ export function waitMethods(
 
   function encode(method: string, inputs: unknown[]): string {
     try {
-      return toJson(inputs)!;
+      return toJson(inputs, { whole: !task.lenient })!;
     } catch (error) {
       throw mistake(`An input of ctx.${method} is not JSON: ${messageOf(error)}.`);
     }

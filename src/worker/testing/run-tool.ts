@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { newId } from '../../base/id.js';
-import { type JsonObject, toJson } from '../../base/json.js';
+import { isJsonObject, type JsonObject, toJson } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
 import { didYouMean } from '../../base/suggestion.js';
 import { parseSettings, SETTINGS } from '../../settings/settings.js';
@@ -11,10 +11,12 @@ import type { AttemptEnding, Outcome } from '../../task/states.js';
 import { admit, type Admitted } from '../../tool/admit.js';
 import { checkAnswer, checkCallback, leavesOpen } from '../../tool/answers.js';
 import type { Stored } from '../../tool/context.js';
-import { isTool, type Tool, warnAbout } from '../../tool/define-tool.js';
+import { isTool, type Tool } from '../../tool/define-tool.js';
 import { describeTool } from '../../tool/describe.js';
 import { isToolError } from '../../tool/errors.js';
 import type { Files, StoredFile } from '../../tool/files.js';
+import { declares } from '../../tool/json-schema.js';
+import { enforcedBy } from '../../tool/schema.js';
 import { Clock } from './clock.js';
 import { type Moment, Moments } from './moments.js';
 import { ScratchFiles } from './scratch-files.js';
@@ -87,6 +89,7 @@ const OPTIONS = [
   'scopes',
   'claims',
 ];
+const FILE_FIELDS = ['name', 'path', 'size', 'sha256', 'url', 'expiresAt'];
 const ASKABLE: Ability[] = ['form', 'url', 'sampling', 'sampling_with_tools'];
 
 /**
@@ -110,7 +113,8 @@ export async function runTool<Input, Output>(
 
   const files = new ScratchFiles();
   try {
-    const args: unknown = input instanceof Function ? await input(files.open()) : input;
+    const args: unknown =
+      input instanceof Function ? asArguments(tool, await input(files.open())) : input;
     const run = await simulate(
       tool,
       JSON.parse(toJson(args ?? {}, { spellNumbers: true })!) as JsonObject,
@@ -121,6 +125,14 @@ export async function runTool<Input, Output>(
   } finally {
     await files.remove();
   }
+}
+
+/** A stored file may be given as it is, and stands for those of its fields that the tool declares. */
+function asArguments(tool: Tool, given: unknown): unknown {
+  if (!isJsonObject(given) || !['file', 'sha256', 'url'].every((key) => key in given)) return given;
+  const json = enforcedBy(tool.inputSchema);
+  const isWanted = (key: string): boolean => !FILE_FIELDS.includes(key) || declares(json, [key]);
+  return Object.fromEntries(Object.entries(given).filter(([key]) => isWanted(key)));
 }
 
 async function simulate(
@@ -156,7 +168,6 @@ async function simulate(
       );
     },
   };
-  warnAbout(tool, world.log);
   const caller = { owner, scopes, claims, askable: ASKABLE } as const;
 
   let admitted: Admitted;
@@ -182,6 +193,7 @@ async function simulate(
     taskId: newId(),
     prepared: roundTrip(admitted.prepared),
     arguments: admitted.args,
+    defaults: admitted.defaults,
     path: 'tasks_2026',
     depth: 0,
     maxResultSize,

@@ -209,12 +209,21 @@ export class SimulatedTask {
   async #admit(name: string, given: unknown): Promise<Item> {
     const { tools, log, maxArgumentsSize } = this.world;
     const { task: parent } = this.simulation;
-    const admitted = await admitChild(name, given, { ...parent, tools, log, maxArgumentsSize });
+    const { owner, scopes, claims } = parent;
+    const admitted = await admitChild(name, given, {
+      owner,
+      scopes,
+      claims,
+      tools,
+      log,
+      maxArgumentsSize,
+    });
     if ('error' in admitted) return { ok: false, error: admitted.error };
 
     const task: Simulation['task'] = {
       ...parent,
       prepared: undefined,
+      defaults: undefined,
       ...(JSON.parse(JSON.stringify(admitted.input)) as object),
       taskId: newId(),
       path: 'child',

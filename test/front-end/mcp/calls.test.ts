@@ -4,6 +4,8 @@ import { JSONRPCMessageSchema } from '@modelcontextprotocol/sdk/types.js';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { createServer, defineTool } from '../../../src/index.js';
+import { Keyring } from '../../../src/base/secret/keyring.js';
+import { TaskSeal } from '../../../src/redis/sealing.js';
 import { deploy, type Deployment, SECRET } from '../../support/deployment.js';
 import { until } from '../../support/until.js';
 import { TASKS, Wire2025, Wire2026 } from '../../support/wire.js';
@@ -142,19 +144,53 @@ test.concurrent(
   },
 );
 
-test.concurrent('an unknown key of ours in _meta is logged once, up to a bound', async () => {
-  const frontEnd = await longhaul.addFrontEnd();
-  const list = (keys: string[]) =>
-    new Wire2026(frontEnd.url).request('tools/list', {
-      _meta: Object.fromEntries(keys.map((key) => [key, 1])),
-    });
-  const logged = () => frontEnd.logs.filter(({ msg }) => msg.includes('unknown key'));
-  await list(['longhaul/startat', 'longhaul/startAt', 'other/key']);
-  await list(['longhaul/startat']);
-  expect(logged()).toMatchObject([
-    { key: 'longhaul/startat', msg: expect.stringContaining('Did you mean "longhaul/startAt"?') },
-  ]);
-  await list(Array.from({ length: 200 }, (_, index) => `longhaul/${index}${'x'.repeat(999)}`));
-  expect(logged()).toHaveLength(100);
-  expect(logged().at(-1).key).toHaveLength(128);
+test.concurrent.each([
+  ['longhaul/startat', 'Did you mean "longhaul/startAt"?'],
+  ['Longhaul/idempotency_key', 'Did you mean "longhaul/idempotencyKey"?'],
+  ['longhaul/priority', 'Leave it out.'],
+])('a call with %s in _meta is refused', async (key, advice) => {
+  const call = (name: string) => client.call('echo', { text: 'x' }, { _meta: { [name]: 'x' } });
+  await expect(call(key)).rejects.toThrow(advice);
+  await expect(call('other/key')).resolves.toMatchObject({ structuredContent: { text: 'x' } });
+});
+
+test.concurrent(
+  'a computed default is one value for a task, and its key still matches',
+  async () => {
+    const stamp = async (key: string) => (await client.call('stamp', {}, keyed(key))).taskId;
+    const taskId = await stamp('stamp');
+    expect(await stamp('stamp')).toBe(taskId);
+    const resultOf = async (id: string) =>
+      (await until(async () => (await client.request('tasks/get', { taskId: id })).result))
+        .structuredContent;
+    const { id, prepared } = await resultOf(taskId);
+    expect(id).toBe(prepared);
+    expect((await resultOf(await stamp('other stamp'))).id).not.toBe(id);
+  },
+);
+
+test.concurrent.each([
+  ['echo', { text: 'x', Text: 'y' }, 'Did you mean "text"?'],
+  ['list_files', { curser: 'x' }, 'Did you mean "cursor"?'],
+  ['wait_task', { taskId: 'x', second: 1 }, 'Did you mean "seconds"?'],
+])('%s refuses an undeclared argument', async (name, args, advice) => {
+  const { isError, content } = await client.call(name, args);
+  expect([isError, content[0].text]).toEqual([true, expect.stringContaining(advice)]);
+});
+
+test.concurrent.each([
+  ['an earlier release', undefined, false],
+  ['this release', true, true],
+] as const)('a task of %s passes its child an undeclared argument', async (_, strict, refused) => {
+  const steps = [{ ask: 'go' }, { call: ['child', 'echo', { text: 'x', extra: 1 }] }];
+  const { taskId } = await client.call('resumable', { steps });
+  await until(async () => (await longhaul.record(taskId)).state === 'parked');
+  const [redis, key] = [longhaul.redis.client, longhaul.key(`task:${taskId}`)];
+  const seal = new TaskSeal(new Keyring([SECRET]), taskId);
+  const input = seal.open('input', (await redis.hget(key, 'input')) as never);
+  expect(input.strict).toBe(true);
+  await redis.hset(key, 'input', seal.seal('input', { ...input, strict }));
+  await client.request('tasks/update', { taskId, inputResponses: { go: { action: 'decline' } } });
+  const result = await until(async () => (await client.request('tasks/get', { taskId })).result);
+  expect(result.isError ?? false).toBe(refused);
 });

@@ -135,9 +135,9 @@ describe.concurrent('questions during a wait', () => {
     expect(longhaul.effects(undefined, 'round trip')).toHaveLength(1);
   });
 
-  test('answer_task refuses a question that is for a person', async () => {
+  test('answer_task refuses a question that does not say human: false', async () => {
     const client = await Wire2025.connect(patient, { capabilities: {} });
-    const handle = await client.call('resumable', { steps: [{ ask: { key: 'ok', human: true } }] });
+    const handle = await client.call('resumable', { steps: [{ ask: { key: 'ok' } }] });
     const { taskId } = handle.structuredContent;
     expect(handle.content[0].text).toContain(`longhaul tasks answer ${taskId}`);
     expect((await client.call('answer_task', { taskId, answers: { ok: ADA } })).isError).toBe(true);

@@ -118,12 +118,15 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
       async serve({ taskId, answers }, caller, askable) {
         await tasks.answer(caller, taskId, Object.keys(answers).map(questionWaitId), (question) => {
           if (isForModel(question, askable)) return toRawAnswer(question, answers[question.key]);
-          throw new ToolError(`The question "${question.key}" is for the user, not for a model.`, {
-            kind: 'human_required',
-            nextStep: shouldAsk(askable, question)
-              ? 'Call wait_task, and the user will be asked.'
-              : `Ask the user to run "${tasks.answerCommand(taskId)}".`,
-          });
+          throw new ToolError(
+            `The question "${question.key}" is for the user, not for a model.${question.human ? ' A model may answer only if the tool asks with "human: false".' : ''}`,
+            {
+              kind: 'human_required',
+              nextStep: shouldAsk(askable, question)
+                ? 'Call wait_task, and the user will be asked.'
+                : `Ask the user to run "${tasks.answerCommand(taskId)}".`,
+            },
+          );
         });
         return handleResult(await tasks.get(caller, taskId), askable);
       },
