@@ -1,9 +1,9 @@
 /** ` Did you mean "x"?` for the known name nearest to a mistyped one, or nothing if none is near. */
-export function didYouMean(typed: string, known: Iterable<string>): string {
+export function didYouMean(typed: string, known: Iterable<string>, maxEdits = 3): string {
   const [nearest] = [...known]
     .filter((name) => Math.abs(name.length - typed.length) <= 3)
     .map((name) => ({ name, distance: editDistance(typed.toLowerCase(), name.toLowerCase()) }))
-    .filter(({ distance }) => distance <= Math.min(3, Math.ceil(typed.length / 3)))
+    .filter(({ distance }) => distance <= Math.min(maxEdits, Math.ceil(typed.length / 3)))
     .toSorted((a, b) => a.distance - b.distance);
   return nearest ? ` Did you mean "${nearest.name}"?` : '';
 }

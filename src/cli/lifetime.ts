@@ -1,4 +1,5 @@
 import type { Lifetime } from '../../workers/main.js';
+import { SetupError } from '../base/errors.js';
 import { createLog, type Log } from '../base/log/logger.js';
 import { type CliSettings, type Flags, mistypedVariables, readSettings } from './settings.js';
 
@@ -33,7 +34,9 @@ export interface Launch {
 export function launch(name: string, flags: Flags): Launch {
   const { settings, asVariables } = readSettings(flags);
   const log = createLog(name, settings.logLevel);
-  for (const warning of mistypedVariables()) log.warn(warning);
+  // To go on would mean another Redis, secret or authentication than was meant.
+  const mistyped = mistypedVariables().join(' ');
+  if (mistyped) throw new SetupError(mistyped, 'Correct its name, or unset it.');
   return { settings, asVariables, log, lifetime: watchLifetime() };
 }
 

@@ -112,7 +112,7 @@ export function readSettings(
   };
 }
 
-/** Warnings about variables that look like mistyped settings. Others may be a platform's own. */
+/** What is wrong with each variable that is nearly a setting. Others may be a tool's or a platform's own. */
 export function mistypedVariables(env: Environment = process.env): string[] {
   const known = [...ALL_SETTINGS.map(({ variable }) => variable), ...CLIENT_VARIABLES];
   return Object.keys(env)
@@ -120,8 +120,8 @@ export function mistypedVariables(env: Environment = process.env): string[] {
     .filter((name) => !isServiceLink(name, env[name]))
     .flatMap((name) => {
       const suggestion =
-        name === 'LONGHAUL_REDIS_URL' ? ' Did you mean "REDIS_URL"?' : didYouMean(name, known);
-      return suggestion ? `${name} is not a setting, and is ignored.${suggestion}` : [];
+        name === 'LONGHAUL_REDIS_URL' ? ' Did you mean "REDIS_URL"?' : didYouMean(name, known, 2);
+      return suggestion ? `${name} is not a setting.${suggestion}` : [];
     });
 }
 

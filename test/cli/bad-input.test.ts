@@ -89,7 +89,7 @@ test.concurrent.each([
   });
 });
 
-test('.env is read, a flag wins over it, and a mistyped variable is pointed out', async () => {
+test('.env is read, a flag wins over it, and a mistyped variable is refused', async () => {
   const home = temporaryDirectory();
   writeFileSync(
     join(home, '.env'),
@@ -100,6 +100,6 @@ test('.env is read, a flag wins over it, and a mistyped variable is pointed out'
   );
   const { stderr } = await runCli(['serve', '--port', '0'], { cwd: home });
   expect(stderr).toMatch(
-    /LONGHAUL_CONCURENCY is not a setting.*LONGHAUL_CONCURRENCY[^]*Set REDIS_URL/,
+    /LONGHAUL_CONCURENCY is not a setting.*LONGHAUL_CONCURRENCY[^]*Correct its name/,
   );
 });

@@ -24,7 +24,7 @@ async function doctor({ json, ...flags }: Flags): Promise<void> {
     if (!json) print(check);
   };
   const findings = mistypedVariables().map((problem) => ({
-    severity: 'warning' as const,
+    severity: 'fatal' as const,
     problem,
     fix: 'Correct its name, or unset it.',
   }));
