@@ -1,15 +1,20 @@
-import { SetupError } from '../base/errors.js';
+import { messageOf, SetupError } from '../base/errors.js';
 import type { Log } from '../base/log/logger.js';
 import type { Keyring } from '../base/secret/keyring.js';
+import { serverOf } from '../redis/connection.js';
 import type { Maintenance } from '../redis/maintenance.js';
+import type { Namespace } from '../redis/namespace.js';
 import type { Processes } from '../redis/processes.js';
 import { checkServer, fatal, type Finding, type ServerInfo } from '../redis/server-info.js';
+import type { Settings } from '../settings/settings.js';
 
 export const SAME_SECRET =
   'Give every process the same LONGHAUL_SECRET, and keep an old one in the list until its tasks and files have expired.';
 
 export interface DeploymentCheckDeps {
   info: ServerInfo;
+  settings: Settings;
+  namespace: Namespace;
   maintenance: Maintenance;
   processes: Processes;
   keyring: Keyring;
@@ -24,8 +29,28 @@ export async function checkDeployment(deps: DeploymentCheckDeps): Promise<void> 
     for (const { problem, fix } of findings) deps.log.warn(`${problem} ${fix}`);
   };
   // In this order: a Redis that is too old cannot run the script that lists the processes.
-  report(checkServer(deps.info));
+  report(checkServer(deps.info, deps.settings.allowVolatileRedis));
+  report(await checkWait(deps));
   report(await checkKeys(deps));
+}
+
+/** Some managed services and ACLs withhold `WAIT`, and every call would then fail. */
+async function checkWait({ info, settings, namespace }: DeploymentCheckDeps): Promise<Finding[]> {
+  if (!(settings.redisReplicas ?? info.replicas)) return [];
+  return namespace.command(async (redis) => {
+    try {
+      await (await serverOf(redis, namespace.key(''))).wait(0, 1);
+      return [];
+    } catch (error) {
+      if (!/^(NOPERM|ERR unknown command)/.test(messageOf(error))) throw error;
+      return [
+        fatal(
+          'Redis refuses WAIT, so Longhaul cannot tell when a replica has a task.',
+          'Allow that command. If a failover may lose tasks, pass --redis-replicas 0.',
+        ),
+      ];
+    }
+  });
 }
 
 /** Whether the keyring opens all that is stored, and all that running processes are storing. */

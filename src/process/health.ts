@@ -12,6 +12,8 @@ const BAD_CREDENTIALS = /^(NOAUTH|WRONGPASS|NOPERM|ERR.*(AUTH|password))/;
 
 /** What a process knows of its Redis. */
 export class Health {
+  /** As of the last check that Redis answered. */
+  hasReplica = false;
   #info?: ServerInfo;
   #lastError?: unknown;
 
@@ -41,7 +43,7 @@ export class Health {
     const { log, faults } = this.deps;
     const wasUp = this.#info !== undefined;
     try {
-      this.#info = await readServerInfo(this.namespace);
+      this.#info = await this.#read();
     } catch (error) {
       if (error instanceof RedisFault) return faults.report(error, 'health check');
       this.#info = undefined;
@@ -60,7 +62,7 @@ export class Health {
     const deadline = performance.now() + timeoutMs;
     for (;;) {
       if (this.#connected()) {
-        this.#info = await readServerInfo(this.namespace).catch((error: Error) => {
+        this.#info = await this.#read().catch((error: Error) => {
           if (error instanceof RedisFault) throw error;
           this.#note(error.cause);
           return undefined;
@@ -82,6 +84,12 @@ export class Health {
       }
       await sleep(10, undefined, { signal });
     }
+  }
+
+  async #read(): Promise<ServerInfo> {
+    const info = await readServerInfo(this.namespace);
+    this.hasReplica = !!info.replicas;
+    return info;
   }
 
   /** A cluster client follows a node's error, such as a bad certificate, with vague ones. */

@@ -131,15 +131,16 @@ export class Process {
       (effect) => this.#effects.apply(effect),
       (fault) => this.#report(fault, 'command'),
       (owner) => this.#quotaOf(owner),
+      () => this.health.hasReplica,
     );
   }
 
   /** Waits for Redis, and refuses one that is unfit or a deployment with other secrets. Migrates its data. */
   async reach(): Promise<void> {
-    const { health, settings, processes, keyring, log } = this;
+    const { health, settings, namespace, maintenance, processes, keyring, log } = this;
     const info = await health.reach(this.address, settings.redisWait, this.#closing.signal);
     await this.patiently(() =>
-      checkDeployment({ info, maintenance: this.maintenance, processes, keyring, log }),
+      checkDeployment({ info, settings, namespace, maintenance, processes, keyring, log }),
     );
     const migrate = (): Promise<boolean> => this.patiently(() => migratePage(this.namespace));
     if (await migrate()) log.info('Migrating what an older release has stored');

@@ -10,8 +10,8 @@ import { TaskSeal } from './sealing.js';
 export interface ClaimOptions {
   worker: string;
   lockDuration: number;
-  /** How many replicas must know of the claim before the tool may start. */
-  replicas: number;
+  /** How many replicas must know of the claim before the tool may start. By default one, if any. */
+  replicas?: number;
   hasTool: boolean;
   /** What this worker's definition of the tool says. */
   resumable: boolean;
@@ -57,7 +57,10 @@ export class Attempts {
       })),
     );
     if (grant.fields.size === 0) return;
-    if (options.replicas > 0 && !(await this.#replicated(options.replicas, fence, willStart)))
+    if (
+      namespace.needsReplicas(options.replicas) &&
+      !(await this.#replicated(options.replicas, fence, willStart))
+    )
       return;
     return new Claim(
       this.namespace,
@@ -78,7 +81,11 @@ export class Attempts {
   }
 
   /** Waits for the replicas for as long as the lock is held. A failover may take the lock away. */
-  async #replicated(replicas: number, fence: Fence, willStart: () => boolean): Promise<boolean> {
+  async #replicated(
+    replicas: number | undefined,
+    fence: Fence,
+    willStart: () => boolean,
+  ): Promise<boolean> {
     for (;;) {
       const enough = await this.namespace.replicated(replicas);
       const stops = await this.namespace.runWithRetry<LockStates>('heartbeat', {

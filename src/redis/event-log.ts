@@ -25,8 +25,13 @@ export interface EventPage {
 export class EventLog {
   constructor(private readonly namespace: Namespace) {}
 
+  /** Every event of the owner's, whatever its name. */
+  readAll(owner: string, cursor: string | undefined, limit: number): Promise<EventPage> {
+    return this.read({ owner }, { cursor }, limit) as Promise<EventPage>;
+  }
+
   async read(
-    filter: EventFilter,
+    filter: EventFilter | { owner: string },
     replay: Replay,
     limit: number,
   ): Promise<EventPage | FilterProblem> {

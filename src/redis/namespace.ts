@@ -77,6 +77,7 @@ export class Namespace {
     private readonly onDenied?: (fault: RedisFault) => void,
     /** The bytes that an owner may have in Redis, if there is a limit. */
     readonly quotaOf: (owner: string) => number | undefined = () => undefined,
+    private readonly hasReplica: () => boolean = () => false,
   ) {
     this.#prefix = `{${name}}:`;
   }
@@ -133,14 +134,20 @@ export class Namespace {
     }
   }
 
-  /** Whether this many replicas have, within a short wait, all that has been written. */
-  async replicated(replicas: number): Promise<boolean> {
+  /** Whether a write must wait. Without a number of `replicas`, it does while Redis has one. */
+  needsReplicas(replicas: number | undefined): boolean {
+    return replicas === undefined ? this.hasReplica() : replicas > 0;
+  }
+
+  /** Whether the replicas that are needed have, within a short wait, all that has been written. */
+  async replicated(replicas: number | undefined): Promise<boolean> {
+    if (!this.needsReplicas(replicas)) return true;
     try {
       const server = await serverOf(this.connection, this.#prefix);
       if (this.#replication?.server !== server) {
-        this.#replication = new Replication(server, this.key('replicated'), replicas);
+        this.#replication = new Replication(server, this.key('replicated'), replicas ?? 1);
       }
-      return await this.#replication.caughtUp();
+      return await this.#replication.caughtUp(() => this.needsReplicas(replicas));
     } catch (error) {
       this.#noteDenial(error);
       // A failover ends a wait with one of several errors, and they all mean "not known".

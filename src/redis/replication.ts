@@ -3,7 +3,8 @@ import { ignore } from '../base/errors.js';
 
 /** `WAIT` holds up every command behind it on its connection, heartbeats too, so each is short. */
 const WAIT_TIMEOUT = 50;
-const TIMEOUT = 2000;
+/** Longer than it takes to find that a silent replica is lost, so that its loss fails no call. */
+const TIMEOUT = 5000;
 
 /** Waits for a primary's replicas, with one `WAIT` at a time however many writers are waiting. */
 export class Replication {
@@ -17,11 +18,11 @@ export class Replication {
     private readonly replicas: number,
   ) {}
 
-  /** Whether enough replicas have, within a short wait, all that the primary has now. */
-  async caughtUp(): Promise<boolean> {
+  /** Whether enough replicas have, within a short wait, all that the primary has now, or are no longer `needed`. */
+  async caughtUp(needed: () => boolean): Promise<boolean> {
     const deadline = performance.now() + TIMEOUT;
     do {
-      if ((await this.#join()) >= this.replicas) return true;
+      if ((await this.#join()) >= this.replicas || !needed()) return true;
     } while (performance.now() < deadline);
     return false;
   }

@@ -10,6 +10,10 @@ export interface ServerInfo {
   maxMemory?: number;
   evictionPolicy?: string;
   appendOnly?: boolean;
+  /** Those that have finished their first sync, and still answer. */
+  replicas?: number;
+  /** It has a replica, or had or was one within `repl-backlog-ttl`, which is an hour by default. */
+  replicatedLately?: boolean;
 }
 
 export interface Finding {
@@ -28,6 +32,8 @@ export function warning(problem: string, fix: string): Finding {
 
 /** New tasks are refused past this share of `maxmemory`, so that running ones can finish. */
 const FULL = 0.8;
+/** In seconds. A replica answers every second, but Redis lists a silent one for a minute. */
+const MAX_REPLICA_LAG = 2;
 
 export async function readServerInfo(namespace: Namespace): Promise<ServerInfo> {
   const text = await namespace.command(async (redis) =>
@@ -37,6 +43,10 @@ export async function readServerInfo(namespace: Namespace): Promise<ServerInfo> 
     const value = new RegExp(`^${name}:(.+)$`, 'm').exec(text)?.[1];
     return value === undefined ? undefined : parse(value);
   };
+  const listed = [...text.matchAll(/^slave\d+:.*state=(\w+).*lag=(\d+)/gm)];
+  const answering = listed.filter(
+    ([, state, lag]) => state === 'online' && Number(lag) <= MAX_REPLICA_LAG,
+  );
   return {
     version: field('redis_version', String),
     dragonfly: field('dragonfly_version', Boolean),
@@ -44,6 +54,8 @@ export async function readServerInfo(namespace: Namespace): Promise<ServerInfo> 
     maxMemory: field('maxmemory', Number),
     evictionPolicy: field('maxmemory_policy', String),
     appendOnly: field('aof_enabled', (value) => value !== '0'),
+    replicas: listed.length > 0 ? answering.length : field('connected_slaves', Number),
+    replicatedLately: field('repl_backlog_active', (value) => value !== '0'),
   };
 }
 
@@ -59,21 +71,27 @@ export function incompatibility({ dragonfly, version = '' }: ServerInfo): Findin
   return Number.parseInt(version) < 7 ? fatal(`Redis ${version} is too old.`, fix) : undefined;
 }
 
-/** The ways in which this server could lose tasks. */
-export function checkServer(info: ServerInfo): Finding[] {
+/** The ways in which this server could lose tasks, but for those that `allowVolatile` accepts. */
+export function checkServer(info: ServerInfo, allowVolatile: boolean): Finding[] {
   const unfit = incompatibility(info);
   if (unfit) return [unfit];
-  return [checkEviction(info), checkPersistence(info), checkMemory(info)].filter(
-    (found) => !!found,
-  );
+  return [
+    checkEviction(info, allowVolatile),
+    allowVolatile ? undefined : checkPersistence(info),
+    checkMemory(info),
+  ].filter((found) => !!found);
 }
 
-function checkEviction({ evictionPolicy }: ServerInfo): Finding | undefined {
+function checkEviction(
+  { evictionPolicy }: ServerInfo,
+  allowVolatile: boolean,
+): Finding | undefined {
   if (evictionPolicy === 'noeviction') return undefined;
   if (evictionPolicy === undefined) {
-    return warning(
-      "Redis's eviction policy is unknown, since INFO leaves it out.",
-      'Make sure that it is "noeviction": most managed services evict by default.',
+    if (allowVolatile) return undefined;
+    return fatal(
+      "Redis's eviction policy is unknown, since INFO leaves it out, and most managed services evict by default.",
+      'Make sure that it is "noeviction", and then pass --allow-volatile-redis.',
     );
   }
   return fatal(
@@ -82,17 +100,28 @@ function checkEviction({ evictionPolicy }: ServerInfo): Finding | undefined {
   );
 }
 
-function checkPersistence({ appendOnly }: ServerInfo): Finding | undefined {
-  if (appendOnly) return undefined;
-  if (appendOnly === undefined) {
+function checkPersistence({
+  appendOnly,
+  replicas,
+  replicatedLately,
+}: ServerInfo): Finding | undefined {
+  if (appendOnly || replicas) return undefined;
+  // Processes must be able to start after a failover, while the old primary is still away.
+  if (replicatedLately) {
     return warning(
-      "Redis's persistence is unknown, since INFO leaves it out.",
-      'Make sure that the service keeps its data through a restart.',
+      'Redis has lost its replica, and shows no append-only file.',
+      'Bring a replica back before Redis restarts.',
     );
   }
-  return warning(
-    'Redis has no append-only persistence, and would lose tasks in a restart.',
-    'Set "appendonly yes" in its configuration.',
+  if (appendOnly === undefined) {
+    return fatal(
+      "Redis's persistence is unknown, since INFO leaves it out, and it shows no replica.",
+      'Make sure that the service keeps its data through a restart, and then pass --allow-volatile-redis.',
+    );
+  }
+  return fatal(
+    'Redis has no append-only file and no replica, and would lose tasks in a restart.',
+    'Run "redis-cli config set appendonly yes" against it, and put "appendonly yes" in its configuration. If tasks may be lost, pass --allow-volatile-redis.',
   );
 }
 

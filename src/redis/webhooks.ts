@@ -70,9 +70,9 @@ export interface Delivery {
 export interface LeaseOptions {
   /** In milliseconds. */
   lease: number;
-  /** How many more deliveries the caller can send, and how many it is sending to each origin. */
-  room: number;
-  sending: Record<string, number>;
+  /** How many deliveries the caller is sending to each origin, and for each owner. */
+  sending: Record<'origins' | 'owners', Record<string, number>>;
+  maxSending: number;
   maxPerOrigin: number;
 }
 
@@ -89,6 +89,8 @@ export interface DeliveryReport {
   error?: DeliveryError;
   /** Until the next attempt, if it is `retried`. */
   delay?: number;
+  /** How long the endpoint has asked to be sent nothing. */
+  pause?: number;
 }
 
 const BATCH = 20;

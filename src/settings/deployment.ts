@@ -9,6 +9,7 @@ import {
   parsed,
   setting,
   text,
+  toggle,
 } from './kinds.js';
 
 const MIN_SECRET_LENGTH = 16;
@@ -36,10 +37,14 @@ export const deploymentSettings = {
     default: '10s',
     help: 'how long a starting process waits for Redis before it gives up',
   }),
-  redisReplicas: setting(integer(0), {
+  redisReplicas: optionalSetting(integer(0), {
     value: 'n',
-    default: '0',
+    otherwise: '`1` while Redis has a replica',
     help: 'replicas that must have a creation or a claim before it counts',
+  }),
+  allowVolatileRedis: setting(toggle, {
+    default: 'false',
+    help: 'start on a Redis that does not show that it keeps its data',
   }),
   namespace: setting(parsed(text, checkNamespace), {
     value: 'name',

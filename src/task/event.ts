@@ -31,11 +31,15 @@ export interface TaskEvent {
   time: number;
 }
 
+export function nameOf({ outcome }: Pick<TaskEvent, 'outcome'>): EventName {
+  return outcome ? 'task.ended' : 'task.input_required';
+}
+
 /** The event as clients get it. Its id is the same whether it came from the log or the record. */
 export function occurrenceOf({ taskId, tool, outcome, ordinal, time }: TaskEvent): EventOccurrence {
   return {
     eventId: `evt_${digest(taskId, outcome ?? String(ordinal))}`,
-    name: (outcome ? 'task.ended' : 'task.input_required') satisfies EventName,
+    name: nameOf({ outcome }),
     timestamp: new Date(time).toISOString(),
     data: { taskId, tool, status: outcome ? STATUS_OF[outcome] : 'input_required', outcome },
   };

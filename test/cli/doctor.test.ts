@@ -87,9 +87,9 @@ describe('a running deployment', () => {
     );
     expect(findings).toEqual(
       matching(
-        /^settings warning: .*LONGHAUL_CONCURRENCY/,
+        /^settings fatal: .*LONGHAUL_CONCURRENCY/,
         /^redis fatal: .*allkeys-lru.* -> .*noeviction/,
-        /^redis warning: .*persistence.* -> .*appendonly yes/,
+        /^redis fatal: .*no append-only file.* -> .*appendonly yes/,
         /^secrets fatal: .* -> .*same LONGHAUL_SECRET/,
         /^store fatal: .*ENOTDIR.* -> Set --store/,
       ),
@@ -180,7 +180,7 @@ describe('judgements', () => {
       evictionPolicy: 'noeviction',
       appendOnly: true,
     };
-    expect(problems(checkRedis(info, 'here'))).toEqual(
+    expect(problems(checkRedis(info, 'here', false))).toEqual(
       matching(/too old/, /new tasks are refused/),
     );
   });

@@ -46,7 +46,7 @@ describe.concurrent('at the start, a process', () => {
     );
   });
 
-  test('refuses a Redis that evicts or is too old, and warns of one that forgets', async () => {
+  test('refuses a Redis that evicts or is too old, and one that forgets unless that is allowed', async () => {
     const config = { 'maxmemory-policy': 'allkeys-lru', appendonly: 'no' };
     await using longhaul = new ProcessDeployment(await startRedis({ config }), {
       LONGHAUL_TOOLS: '',
@@ -65,8 +65,9 @@ describe.concurrent('at the start, a process', () => {
     expect(old!.stderr).toMatch(/^longhaul: Redis 6\S+ is too old\. Use Redis 7 or later.*\n$/);
 
     await longhaul.redis.client.config('SET', 'maxmemory-policy', 'noeviction');
-    const worker = launch(['worker'], { env: longhaul.env });
-    await worker.logged(/no append-only persistence.*"appendonly yes"/);
+    const forgetting = await runCli(['worker'], { env: longhaul.env });
+    expect(forgetting.stderr).toMatch(/^longhaul: .*no append-only file.*"appendonly yes".*\n$/);
+    const worker = launch(['worker', '--allow-volatile-redis'], { env: longhaul.env });
     await worker.logged(/Worker ready/);
   });
 });

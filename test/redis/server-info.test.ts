@@ -24,20 +24,33 @@ async function withRenamedFields(names: Record<string, string>) {
   return new Deployment(redis, { REDIS_URL: `redis://127.0.0.1:${port}` });
 }
 
-test('what INFO leaves out is unknown, with a warning, and tasks run', async () => {
-  await using longhaul = await withRenamedFields({
-    maxmemory_policy: 'x',
-    aof_enabled: 'x',
-    maxmemory: 'x',
-  });
+test.for([
+  ['maxmemory_policy', /eviction policy is unknown.*--allow-volatile-redis/],
+  ['aof_enabled', /persistence is unknown.*--allow-volatile-redis/],
+] as const)('a Redis whose INFO leaves out %s is refused', async ([field, why]) => {
+  await using longhaul = await withRenamedFields({ [field]: 'x' });
+  await expect(longhaul.addWorker()).rejects.toThrow(why);
+});
+
+test('with --allow-volatile-redis tasks run, whatever INFO leaves out', async () => {
+  const hidden = ['maxmemory_policy', 'aof_enabled', 'maxmemory', 'connected_slaves'];
+  await using longhaul = await withRenamedFields(
+    Object.fromEntries(hidden.map((name) => [name, 'x'])),
+  );
+  longhaul.env.LONGHAUL_ALLOW_VOLATILE_REDIS = 'true';
   await longhaul.start({});
   const { code, stdout } = await runCommand(['doctor'], { env: longhaul.env });
-  for (const what of ['eviction policy', 'persistence', 'memory limit']) {
-    expect(stdout).toMatch(new RegExp(`^warn +redis +Redis's ${what} is unknown`, 'm'));
-    await longhaul.workers[0]!.logged(new RegExp(`${what} is unknown`), { level: 'warn' });
-  }
+  expect(stdout).toMatch(/^warn +redis +Redis's memory limit is unknown/m);
   expect([code, stdout.includes('no eviction')]).toEqual([0, false]);
   expect((await new Wire2026(longhaul.url).run('once')).status).toBe('completed');
+});
+
+test('a Redis that forgets is refused, with the command that mends it', async () => {
+  await using longhaul = new Deployment(await startRedis({ config: { appendonly: 'no' } }));
+  await expect(longhaul.addFrontEnd()).rejects.toThrow('redis-cli config set appendonly yes');
+  await longhaul.addWorker({ LONGHAUL_ALLOW_VOLATILE_REDIS: 'true' });
+  await longhaul.redis.client.config('SET', 'appendonly', 'yes');
+  await longhaul.addFrontEnd();
 });
 
 test('Dragonfly is refused in one line', async () => {

@@ -4,6 +4,7 @@ import { bareHost } from '../../src/base/net/host-pattern.js';
 import { NetworkError } from '../../src/base/net/http-client.js';
 import { TunnelRefused, UnusableProxy } from '../../src/base/net/proxy.js';
 import { isCertificateError, isNotTls } from '../../src/base/net/tls-errors.js';
+import { retryAfterOf } from '../../src/base/net/retry-after.js';
 import { isTransient, S3Error } from '../../src/files/blobs/s3/protocol.js';
 import { ToolError } from '../../src/index.js';
 
@@ -162,11 +163,7 @@ export function statusFailure(status: number, headers: IncomingHttpHeaders, host
 
 /** The wait that a reply asks for, in milliseconds. A time is compared with the server's clock. */
 export function retryAfter(headers: IncomingHttpHeaders): number | undefined {
-  const value = headers['retry-after']?.trim() ?? '';
-  if (/^\d+$/.test(value)) return Number(value) * 1000;
-  const now = Date.parse(headers.date ?? '') || Date.now();
-  const wait = Date.parse(value) - now;
-  return /[a-z]/i.test(value) && wait >= 0 ? wait : quotaReset(headers, now);
+  return retryAfterOf(headers) ?? quotaReset(headers, Date.parse(headers.date ?? '') || Date.now());
 }
 
 /** The time until every quota that is used up is renewed, from `RateLimit` or its older forms. */

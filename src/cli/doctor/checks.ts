@@ -20,8 +20,8 @@ export interface Check {
   findings: Finding[];
 }
 
-export function checkRedis(info: ServerInfo, location: string): Check {
-  const findings = checkServer(info);
+export function checkRedis(info: ServerInfo, location: string, allowVolatile: boolean): Check {
+  const findings = checkServer(info, allowVolatile);
   const used = formatSize(info.usedMemory ?? 0);
   const memory = info.maxMemory ? `${used} of ${formatSize(info.maxMemory)}` : used;
   if (isNearlyFull(info)) {
@@ -32,7 +32,14 @@ export function checkRedis(info: ServerInfo, location: string): Check {
       ),
     );
   }
-  const summary = `${info.version ?? 'an unknown version'} at ${location}: append-only, no eviction, ${memory} used`;
+  const facts = [
+    info.appendOnly && 'append-only',
+    info.replicas && counted(info.replicas, 'replica'),
+    !info.appendOnly && !info.replicas && 'may be volatile',
+    info.evictionPolicy ? 'no eviction' : 'may evict',
+    `${memory} used`,
+  ];
+  const summary = `${info.version ?? 'an unknown version'} at ${location}: ${facts.filter(Boolean).join(', ')}`;
   return { name: 'redis', summary, findings };
 }
 

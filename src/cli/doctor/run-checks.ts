@@ -40,7 +40,7 @@ export async function* runChecks(settings: Settings): AsyncGenerator<Check> {
   const subscriber = new Subscriber(connectToListen(address));
   try {
     const info = await deployment.reach(subscriber.connection);
-    yield checkRedis(info, describeAddress(address));
+    yield checkRedis(info, describeAddress(address), settings.allowVolatileRedis);
     if (incompatibility(info)) return;
 
     const pools = await deployment.pools();

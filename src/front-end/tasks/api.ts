@@ -13,6 +13,7 @@ import type { Settings } from '../../settings/settings.js';
 import type { Telemetry } from '../../task/telemetry.js';
 import { type Registry, withoutInternal } from '../../tool/registry.js';
 import { WebhookSender } from '../webhooks/sender.js';
+import { EventFeeds } from './event-feed.js';
 import { PubSub } from './pub-sub.js';
 import { RateLimit } from './rate-limit.js';
 import { StreamQuota } from './stream-quota.js';
@@ -43,6 +44,7 @@ export interface FrontEndApi extends Pick<
   pubSub: PubSub;
   sessions: Sessions;
   eventLog: EventLog;
+  eventFeeds: EventFeeds;
   webhooks: WebhookRecords;
   webhookSender: WebhookSender;
   rate: RateLimit;
@@ -75,6 +77,7 @@ export function createApi(deps: FrontEndApiDeps): FrontEndApi {
     replicated: (replicas) => namespace.replicated(replicas),
   });
   const pubSub = new PubSub(namespace, subscriber, keyring);
+  const eventLog = new EventLog(namespace);
   return {
     settings,
     keyring,
@@ -84,7 +87,8 @@ export function createApi(deps: FrontEndApiDeps): FrontEndApi {
     pubSub,
     watches: new Watches({ tasks, records, pubSub, telemetry, now: () => processes.now() }),
     sessions: new Sessions(namespace),
-    eventLog: new EventLog(namespace),
+    eventLog,
+    eventFeeds: new EventFeeds(eventLog, pubSub, settings.keepAlive),
     webhooks: new WebhookRecords(namespace, keyring),
     webhookSender: new WebhookSender(settings),
     rate: new RateLimit(quotas, settings.rateLimit),

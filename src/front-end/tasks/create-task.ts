@@ -40,7 +40,7 @@ export interface CreateTaskDeps {
   telemetry: Telemetry;
   log: Log;
   redisIsFull(): boolean;
-  replicated(replicas: number): Promise<boolean>;
+  replicated(replicas: number | undefined): Promise<boolean>;
 }
 
 type AdmittedTask = Omit<NewTask, 'maxTasks' | 'maxTasksPerOwner' | 'full'>;
@@ -174,8 +174,7 @@ export function argumentChecks({
 async function confirm(deps: CreateTaskDeps, { task, repeated }: Written): Promise<void> {
   const { id: taskId, owner, tool, path } = task;
   if (!repeated) deps.telemetry.emit('created', { taskId, owner, tool, path });
-  const { redisReplicas } = deps.settings;
-  if (redisReplicas === 0 || (await deps.replicated(redisReplicas).catch(() => false))) return;
+  if (await deps.replicated(deps.settings.redisReplicas)) return;
   throw new OutcomeUnknown('Too few Redis replicas answered (--redis-replicas)');
 }
 

@@ -14,10 +14,13 @@ import type {
 import { occurrenceOf } from '../../task/event.js';
 import { SEND_TIMEOUT, type Sent, succeeded, type WebhookSender } from './sender.js';
 
-/** The waits between the attempts at one delivery. It is abandoned after the last. */
+/** The waits between the attempts at one delivery. The last is repeated. */
 const RETRY_DELAYS = [1000, 10_000, 120_000, 600_000];
+/** About an hour's worth. Then a gap takes the event's place, and is tried while the webhook lasts. */
+const MAX_ATTEMPTS = 10;
+const MAX_PAUSE = 86_400_000;
 const LEASE = 2 * SEND_TIMEOUT;
-/** Requests at once from this process. An origin that hangs can hold only its owner's share. */
+/** Requests at once from this process, which owners share: see `has_room` in webhook-lease.lua. */
 const MAX_SENDING = 1024;
 const MAX_PER_ORIGIN = 64;
 /** A pass is asked for whenever one is needed, so it hardly has an interval of its own. */
@@ -62,25 +65,30 @@ export class Deliverer {
   }
 
   async #pass(): Promise<void> {
-    const room = MAX_SENDING - this.#sending.size;
-    if (room === 0) return;
-    const sending: Record<string, number> = {};
-    for (const { origin } of this.#sending.values()) sending[origin] = (sending[origin] ?? 0) + 1;
-    const options = { lease: LEASE, room, sending, maxPerOrigin: MAX_PER_ORIGIN };
+    const sending = { origins: this.#countBy('origin'), owners: this.#countBy('owner') };
+    const options = {
+      lease: LEASE,
+      sending,
+      maxSending: MAX_SENDING,
+      maxPerOrigin: MAX_PER_ORIGIN,
+    };
     const { leased, nextIn, failure } = await this.records.lease(options);
     if (failure)
       this.process.log.error(failure, 'A webhook could not be read, and has been put off');
     for (const delivery of leased) {
       const attempt: Promise<void> = this.#attempt(delivery)
         .catch((error: unknown) => this.#leaveToLease(delivery, error))
-        .finally(() => {
-          // Whatever fell due while there was no room has not asked again.
-          if (this.#sending.size === MAX_SENDING) this.wake();
-          this.#sending.delete(attempt);
-        });
+        .finally(() => this.#sending.delete(attempt));
       this.#sending.set(attempt, delivery);
     }
     if (nextIn !== undefined) this.#passes?.runIn(nextIn);
+  }
+
+  #countBy(field: 'origin' | 'owner'): Record<string, number> {
+    const counts = new Map<string, number>();
+    for (const { [field]: name } of this.#sending.values())
+      counts.set(name, (counts.get(name) ?? 0) + 1);
+    return Object.fromEntries(counts);
   }
 
   /** The delivery is attempted again when its lease ends, perhaps by a front end that can. */
@@ -92,7 +100,7 @@ export class Deliverer {
   }
 
   async #attempt(delivery: Delivery): Promise<void> {
-    const { webhookId, sealed, failures } = delivery;
+    const { webhookId, sealed } = delivery;
     const target = this.records.open(webhookId, sealed);
     const { url, secret, previous } = target;
     const rotating = previous && previous.until > this.process.processes.now();
@@ -101,7 +109,7 @@ export class Deliverer {
     const body = bodyOf(delivery, target, id);
     const sent = await this.sender.send({ url, secrets, webhookId, id, body });
     if (this.#closed) return;
-    const report = reportOf(sent, failures);
+    const report = reportOf(sent, delivery);
     if (report.error) logFailure(this.process.log, delivery, url, sent, report);
     const nextIn = await this.records.report(delivery, report);
     if (nextIn !== undefined) this.#passes?.runIn(nextIn);
@@ -114,12 +122,14 @@ function bodyOf({ event, cursor }: Delivery, { draft }: WebhookTarget, id: strin
   return { ...occurrenceOf(event), ...(draft && { eventId: id }), cursor };
 }
 
-function reportOf(sent: Sent, failures: number): DeliveryReport {
+function reportOf(sent: Sent, { event, failures }: Delivery): DeliveryReport {
   if ('status' in sent && succeeded(sent.status)) return { outcome: 'delivered' };
   const error = 'error' in sent ? sent.error : sent.status >= 500 ? 'http_5xx' : 'http_4xx';
   if ('status' in sent && [410, 413].includes(sent.status)) return { outcome: 'rejected', error };
-  const delay = RETRY_DELAYS[failures];
-  return { outcome: delay === undefined ? 'abandoned' : 'retried', error, delay };
+  const pause =
+    'status' in sent && sent.retryAfter ? Math.min(sent.retryAfter, MAX_PAUSE) : undefined;
+  if (event && failures + 1 >= MAX_ATTEMPTS) return { outcome: 'abandoned', error, pause };
+  return { outcome: 'retried', error, pause, delay: RETRY_DELAYS[failures] ?? RETRY_DELAYS.at(-1) };
 }
 
 /** A URL's path and query may be a credential, so only its host is logged. */

@@ -3,6 +3,7 @@ import { codeOf } from '../../base/errors.js';
 import { AddressGuard } from '../../base/net/address-guard.js';
 import type { ProxyDispatcher } from '../../base/net/dispatcher.js';
 import { guardedProxyFor } from '../../base/net/proxy.js';
+import { retryAfterOf } from '../../base/net/retry-after.js';
 import { isCertificateError, isNotTls } from '../../base/net/tls-errors.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { DeliveryError } from '../../redis/webhooks.js';
@@ -23,7 +24,8 @@ export interface WebhookMessage {
 }
 
 /** The endpoint's reply, or why there was none. `cause` never holds the URL's path or query. */
-export type Sent = { status: number; body: string } | { error: DeliveryError; cause?: unknown };
+export type Sent =
+  { status: number; body: string; retryAfter?: number } | { error: DeliveryError; cause?: unknown };
 
 /** POSTs messages as Standard Webhooks has them signed. It follows no redirect. */
 export class WebhookSender {
@@ -75,7 +77,7 @@ export class WebhookSender {
       reply += text as string;
       if (reply.length > MAX_REPLY_BYTES) break;
     }
-    return { status: response.statusCode, body: reply };
+    return { status: response.statusCode, body: reply, retryAfter: retryAfterOf(response.headers) };
   }
 }
 

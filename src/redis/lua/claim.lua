@@ -59,7 +59,7 @@ end
 local limits, rate = {}, nil
 if not task.outcome then
   limits[owner_cap(task.pool, task.owner)] = options.maxRunningPerOwner
-  limits[tool_cap(task.tool)] = options.maxRunning
+  limits[tool_cap(task.pool, task.tool)] = options.maxRunning
   rate = options.rateLimit
 end
 local full = rate and rate_to_wait_for(task, rate) or first_full_cap(limits)

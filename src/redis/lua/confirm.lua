@@ -5,7 +5,7 @@ local passes_left, paused = 100, nil
 -- A tool's cap spans pools. A task that it has woken in a paused one cannot use the room, and so
 -- passes it on. If the passes run out, the task that then has it is confirmed later.
 local function pass_over_paused(task)
-  while passes_left > 0 and task and task.wokenBy == tool_cap(task.tool) do
+  while passes_left > 0 and task and task.wokenBy == tool_cap(task.pool, task.tool) do
     paused = paused or cjson.decode(call('HGET', RECONCILER, 'paused') or '{}')
     if not paused[task.pool] then return end
     local woken = pass_wake_on(task)

@@ -9,6 +9,7 @@ local written = load(task.id)
 if written then return { task = written } end
 
 if args.idempotency then
+  args.idempotency.key = in_project(task.pool, args.idempotency.key)
   local earlier = call('GET', key('idempotency', args.idempotency.key))
   local first, problem
   if earlier then first, problem = load(earlier) end

@@ -2,6 +2,7 @@
 --
 -- Those formats had each task in `timers` or `expiries`, and a page empties a part of these. So
 -- the migration needs no cursor: any process can go on with it, after a kill or a failover.
+-- include events
 -- include moves
 
 local SAMPLE = 20
@@ -57,6 +58,17 @@ local function order_answers(task, hash)
   end
 end
 
+-- In those formats, `stdio` projects shared idempotency keys and the starts under a rate limit.
+local function move_to_project(task)
+  local tool, idempotency = in_project(task.pool, task.tool), task.idempotency
+  if tool == task.tool then return end
+  call('COPY', key('starts', task.tool), key('starts', tool))
+  if not idempotency then return end
+  local shared = key('idempotency', idempotency.key)
+  idempotency.key = in_project(task.pool, idempotency.key)
+  if call('GET', shared) == task.id then call('RENAME', shared, key('idempotency', idempotency.key)) end
+end
+
 local function upgrade(task)
   local hash, questions = key('task', task.id), key('questions', task.id)
   if task.format == 1 then
@@ -70,6 +82,7 @@ local function upgrade(task)
   if task.progress then task.progress.movedAt = task.progress.movedAt or task.updatedAt end
   if task.item then task.item = { waitId = task.item.slot, index = task.item.index } end
   task.format, task.caps, task.places = FORMAT, task.places, nil
+  move_to_project(task)
 
   if task.turn then
     add_total(shares_of(task.pool), group_of(task), -1)
@@ -117,11 +130,16 @@ local function take_expiry(entry, due)
   leave_tombstone({ id = id, owner = owner, resultBytes = result_bytes, keys = keys, sessions = sessions }, due)
 end
 
+local function take_webhook(id, due)
+  local ok, owner = pcall(function() return cjson.decode(call('HGET', key('webhook', id), 'json')).filter.owner end)
+  if ok then schedule_webhook(owner, id, due) end
+end
+
 local entries = entries_under('#', args.batch)
 for _, entry in ipairs(entries) do unlist(entry) end
 if #entries > 0 then return { more = true } end
 
-for name, take in pairs({ timers = take_timer, expiries = take_expiry }) do
+for name, take in pairs({ timers = take_timer, expiries = take_expiry, ['webhooks-due'] = take_webhook }) do
   local page = call('ZPOPMIN', key(name), args.batch)
   for at = 1, #page, 2 do take(page[at], page[at + 1]) end
   if #page > 0 then return { more = true } end

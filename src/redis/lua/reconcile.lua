@@ -141,7 +141,7 @@ return {
   audit = pools_to_audit(),
   gates = gates,
   paused = cjson.decode(paused or '{}'),
-  webhooksDue = first_due('webhooks-due') <= now,
+  webhooksDue = first_due('webhook-turns') <= now,
   due = {
     sweep = first_due('task-expiries') < now,
     files = math.min(first_due('file-timers'), first_due('file-trash')) <= now,

@@ -36,7 +36,7 @@ webhook.expiresAt = now + args.ttl
 add_total(key('keys'), webhook.keyId, 1)
 call('ZADD', owned, webhook.expiresAt, webhook.id)
 keep_log(filter.owner)
-if save_webhook(webhook) <= now then wake_webhook(webhook.id) end
+if save_webhook(webhook) <= now then wake_webhook(filter.owner, webhook.id) end
 return {
   subscribed = {
     expiresAt = webhook.expiresAt,

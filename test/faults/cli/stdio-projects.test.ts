@@ -56,6 +56,10 @@ function dataDirectory() {
     const look = (taskId: string) => call('wait_task', { taskId });
     return {
       look,
+      withKey: async (key: string): Promise<string> => {
+        const _meta = { 'longhaul/idempotencyKey': key };
+        return ((await client.callTool({ name: 'deploy', _meta })) as any).structuredContent.taskId;
+      },
       list: async (filter = {}) => JSON.stringify(await call('list_tasks', filter)),
       deploy: async (tool = 'deploy'): Promise<string> =>
         (await call(tool)).structuredContent.taskId,
@@ -86,7 +90,8 @@ describe.concurrent('projects that launch stdio on one data directory', () => {
     await using other = await data.host(b, { TARGET: 'prod', LONGHAUL_ALLOW_HOSTS: 'b.test' });
     const [ofA, ofB] = data.workers();
     const tasks = await Promise.all([1, 2, 3, 4, 5, 6].map(() => first.deploy()));
-    const own = await other.deploy();
+    tasks.push(await first.withKey('key'));
+    const own = await other.withKey('key');
     b.open();
     expect(await other.result(own)).toBe('B prod b.test');
     await other.look(tasks[0]!);
@@ -96,6 +101,7 @@ describe.concurrent('projects that launch stdio on one data directory', () => {
     expect(isRunning(ofA)).toBe(true);
 
     await using again = await data.host(a, { ...envOfA, TERM_SESSION_ID: '2' });
+    expect(await again.withKey('key')).toBe(tasks.at(-1));
     a.open();
     for (const task of tasks) expect(await again.result(task)).toBe('A staging a.test');
     expect(data.workers()).toEqual([ofA, ofB]);

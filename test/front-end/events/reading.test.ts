@@ -2,11 +2,12 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { MAX_EVENTS } from '../../../src/task/event.js';
+import { countCommands } from '../../support/commands-sent.js';
 import { deploy, type Deployment } from '../../support/deployment.js';
 import { EVENTS, Wire2026 } from '../../support/wire.js';
 import { calling, script } from '../../worker/waits/workflows.js';
 
-const OWNERS = ['ada', 'bob', 'cy', 'di', 'ed', 'flo', 'gus', 'hal'];
+const OWNERS = ['ada', 'bob', 'cy', 'di', 'ed', 'flo', 'gus', 'hal', 'ida', 'jo'];
 const ENDED = 'task.ended';
 const ASKED = 'task.input_required';
 
@@ -185,6 +186,59 @@ test('a stream sends events and heartbeats, and resumes from its cursor', async 
   const resumed = await client.start('events/stream', { name: ENDED, cursor: event.cursor });
   expect((await resumed.next('notifications/events/event')).params.data.taskId).toBe(second.taskId);
   resumed.abort();
+});
+
+test("an owner's streams share one read of the log, and each gets what a poll would", async () => {
+  const client = as('ida');
+  const taskId = await client.create('resumable', script({ gate: 'self' }, { ask: 'name' }));
+  const filters = [ENDED, ASKED].flatMap((name) =>
+    [{}, { tool: 'resumable' }, { taskId }].map((args) => ({ name, arguments: args })),
+  );
+  const streams = await Promise.all(
+    Array.from({ length: 60 }, async (_, at) => {
+      const params = filters[at % filters.length]!;
+      const stream = await client.start('events/stream', params);
+      return { stream, params, ...(await stream.next('notifications/events/active')).params };
+    }),
+  );
+  const stop = await countCommands(longhaul.redis);
+  for (let task = 0; task < 3; task++) await client.run('echo', { text: '' });
+  longhaul.openGate(taskId);
+  await streams[3]!.stream.next('notifications/events/event');
+  await client.answer(taskId, { name: { value: 'Ada' } });
+  await streams[2]!.stream.next('notifications/events/event');
+  // A read takes four commands and its own EVALSHA. Of the five events, some are published twice.
+  expect((await stop())['read-events']).toBeLessThanOrEqual(5 * 10);
+
+  for (const { stream, params, cursor } of streams.slice(-filters.length)) {
+    let from = cursor;
+    const { events } = await client.request('events/poll', { ...params, cursor });
+    expect(events.length).toBeGreaterThan(0);
+    for (const event of events) {
+      const same = ({ eventId }: any) => eventId === event.eventId;
+      const sent = (await stream.next('notifications/events/event', same)).params;
+      expect(sent).toMatchObject(event);
+      from = sent.cursor;
+    }
+    expect((await client.request('events/poll', { ...params, cursor: from })).events).toEqual([]);
+    expect(stream.of('notifications/events/event')).toHaveLength(events.length);
+  }
+  for (const { stream } of streams) stream.abort();
+});
+
+test('a stream misses nothing of a burst that is longer than a page, and repeats nothing', async () => {
+  const client = as('jo');
+  const stream = await client.start('events/stream', { name: ENDED });
+  await stream.next('notifications/events/active');
+  const fill = `for i = 1, 1500 do redis.call('XADD', KEYS[1], '*',
+    'task', i, 'tool', 'x', 'outcome', 'failed', 'ordinal', 1) end`;
+  await longhaul.redis.client.eval(fill, 1, longhaul.key('events:jo'));
+  const { taskId } = await client.run('echo', { text: '' });
+  await stream.next('notifications/events/event', ({ data }) => data.taskId === taskId);
+  expect(
+    stream.of('notifications/events/event').map(({ params }: any) => params.data.taskId),
+  ).toEqual([...Array.from({ length: 1500 }, (_, at) => `${at + 1}`), taskId]);
+  stream.abort();
 });
 
 test('an anonymous caller must name a task, and has no webhooks', async () => {

@@ -37,10 +37,15 @@ async function hurry(id: string) {
   const forward = `local webhook = cjson.decode(redis.call('HGET', KEYS[1], 'json'))
     for _, delivery in ipairs(webhook.pending) do delivery.due = 0 end
     redis.call('HSET', KEYS[1], 'json', cjson.encode(webhook))
-    redis.call('ZADD', KEYS[2], 0, webhook.id)
+    redis.call('ZADD', KEYS[2] .. ':' .. webhook.filter.owner, 0, webhook.id)
+    redis.call('ZADD', KEYS[3], 0, webhook.filter.owner)
     redis.call('PUBLISH', KEYS[2], '')`;
-  const keys = [longhaul.key(`webhook:${id}`), longhaul.key('webhooks-due')];
-  await longhaul.redis.client.eval(forward, 2, ...keys);
+  const keys = [
+    longhaul.key(`webhook:${id}`),
+    longhaul.key('webhooks-due'),
+    longhaul.key('webhook-turns'),
+  ];
+  await longhaul.redis.client.eval(forward, 3, ...keys);
 }
 
 describe.concurrent('a webhook', () => {
@@ -84,7 +89,7 @@ describe.concurrent('a webhook', () => {
     ).rejects.toMatchObject({ code: -32602 });
   });
 
-  test('is tried five times under one id, while later events pass it', async () => {
+  test('is tried ten times under one id, while later events pass it, and then told of a gap', async () => {
     let failing = '';
     await using receiver = await startReceiver((message) => (about(failing)(message) ? 503 : 200));
     const client = newOwner();
@@ -97,20 +102,74 @@ describe.concurrent('a webhook', () => {
     const replay = await client.request('events/poll', { name: ENDED, cursor: later.body.cursor });
     expect(replay.events[0].data.taskId).toBe(failing);
 
-    for (const failures of [2, 3, 4]) {
+    await hurry(id);
+    await until(async () => (await stored(id)).pending[0].failures === 3);
+    expect((await receiver.subscribe(client, ENDED, { cursor })).deliveryStatus).toMatchObject({
+      lastError: 'http_5xx',
+      failedSince: expect.any(String),
+    });
+    for (const failures of [3, 4, 5, 6, 7, 8, 9]) {
       await until(async () => (await stored(id)).pending[0].failures === failures);
       await hurry(id);
     }
     await finished(id);
     const attempts = receiver.received.filter(about(failing));
-    expect(attempts.map((attempt) => attempt.id)).toEqual(Array(5).fill(attempts[0]!.id));
-    expect((await receiver.subscribe(client, ENDED, { cursor })).deliveryStatus).toMatchObject({
-      lastError: 'http_5xx',
-      failedSince: expect.any(String),
-    });
-    expect(await longhaul.metric('longhaul_webhook_deliveries_total{outcome="abandoned"}')).toBe(1);
-    expect(await longhaul.metric('longhaul_webhook_failures_total{reason="http_5xx"}')).toBe(5);
+    expect(attempts.map((attempt) => attempt.id)).toEqual(Array(10).fill(attempts[0]!.id));
+    expect(receiver.received.at(-1)!.body.type).toBe('gap');
+    const abandoned = 'longhaul_webhook_deliveries_total{outcome="abandoned"}';
+    expect(await longhaul.metric(abandoned)).toBeGreaterThanOrEqual(1);
+    expect(await longhaul.metric('longhaul_webhook_failures_total{reason="http_5xx"}')).toBe(10);
   });
+
+  test('that is down for hours is told of a gap when it is back, and gets the later events', async () => {
+    let status = 404;
+    await using receiver = await startReceiver(() => status);
+    const client = newOwner();
+    const { id } = await receiver.subscribe(client, ENDED);
+    for (let task = 0; task < 3; task++) await receiver.next(about(await echo(client)));
+    await until(async () => {
+      await hurry(id);
+      const { pending } = await stored(id);
+      return pending.every(({ event, failures }: any) => !event && failures > 10);
+    });
+    const last = await echo(client);
+    await receiver.next(about(last));
+    const before = receiver.received.length;
+    status = 200;
+    await hurry(id);
+    await finished(id);
+    const since = receiver.received.slice(before);
+    expect([since.some(about(last)), since.some(({ body }) => body.type === 'gap')]).toEqual([
+      true,
+      true,
+    ]);
+  });
+
+  test.for(['3600', new Date(Date.now() + 3_600_000).toUTCString()])(
+    'is sent nothing until Retry-After: %s',
+    async (wait) => {
+      let requests = 0;
+      await using signer = await startReceiver();
+      await using endpoint = await serveFetch(async (request) => {
+        const body: any = await request.json();
+        if (body.challenge) return Response.json(body);
+        requests++;
+        return new Response(null, { status: 429, headers: { 'retry-after': wait } });
+      });
+      const client = newOwner();
+      const delivery = { ...signer.delivery, url: endpoint.url };
+      const { id } = await signer.subscribe(client, ENDED, { delivery });
+      await echo(client);
+      const pausedUntil = await until(async () => (await stored(id)).pausedUntil);
+      expect(Math.round((pausedUntil - Date.now()) / 1_200_000)).toBe(3);
+      await hurry(id);
+      await echo(client);
+      await until(async () => (await stored(id)).pending.length === 2);
+      const due = longhaul.key(`webhooks-due:${client.options.token}`);
+      expect(Number(await longhaul.redis.client.zscore(due, id))).toBe(pausedUntil);
+      expect([requests, (await stored(id)).pending[0].due]).toEqual([1, 0]);
+    },
+  );
 
   test.for([410, 413])(
     'that answers %i is not sent that event again, but lives on',

@@ -3,11 +3,10 @@ import { notification } from '../../../base/net/json-rpc.js';
 import { retry } from '../../../base/retry.js';
 import type { EventPage, Replay } from '../../../redis/event-log.js';
 import { RedisUnavailable } from '../../../redis/namespace.js';
-import { type EventFilter, occurrenceOf } from '../../../task/event.js';
-import type { TaskRecord } from '../../../task/record.js';
+import { occurrenceOf } from '../../../task/event.js';
 import type { FrontEndApi } from '../../tasks/api.js';
-import { EVENTS_TOPIC, taskTopic } from '../../tasks/pub-sub.js';
 import { type Exchange, requireStream, subscriptionTag } from '../exchange.js';
+import { Backlog } from './backlog.js';
 import { readParams, type SubscriptionRequest, unlessProblem } from './params.js';
 
 const PAGE_SIZE = 100;
@@ -15,7 +14,7 @@ const MIN_HEARTBEAT = 1000;
 
 const StreamParams = z.object({ heartbeatMs: z.int().positive().optional() });
 
-/** `events/stream`: reads the log whenever a change is published, until either side leaves. */
+/** `events/stream`: reads the log to its end, and then follows its owner's feed until either side leaves. */
 export async function streamEvents(
   api: FrontEndApi,
   { request, filter, replay }: SubscriptionRequest,
@@ -33,8 +32,12 @@ export async function streamEvents(
     sentAt = performance.now();
     return exchange.send(notification(`notifications/events/${kind}`, { ...params, _meta }));
   };
-  const read = async (from: Replay): Promise<EventPage> =>
-    unlessProblem(await api.eventLog.read(filter, from, PAGE_SIZE));
+  const backlog = new Backlog(filter);
+  const read = async (from: Replay): Promise<EventPage> => {
+    const page = unlessProblem(await api.eventLog.read(filter, from, PAGE_SIZE));
+    backlog.join(page);
+    return page;
+  };
   const when = (error: unknown): boolean => error instanceof RedisUnavailable && !signal.aborted;
 
   let unread = false;
@@ -61,23 +64,13 @@ export async function streamEvents(
       if (!more && !unread) await untilWoken(Math.ceil(sentAt + heartbeatMs - performance.now()));
       if (signal.aborted) return;
       unread = false;
-      page = await retry(() => read({ cursor }), { when });
+      page = backlog.take(cursor) ?? (await retry(() => read({ cursor }), { when }));
     }
   };
 
   signal.addEventListener('abort', wake);
-  await api.streams.hold(filter.owner, async () => {
-    const topic = filter.taskId ? taskTopic(filter.taskId) : EVENTS_TOPIC;
-    const unsubscribe = await api.pubSub.subscribe(filter.owner, [topic], {
-      record: (record) => mayBeFor(filter, record) && wake(),
-      gap: wake,
-    });
-    await follow().finally(unsubscribe);
-  });
+  await api.streams.hold(filter.owner, () =>
+    api.eventFeeds.during(filter.owner, (page) => backlog.add(page) && wake(), follow),
+  );
   return { _meta };
-}
-
-function mayBeFor({ name, tool }: EventFilter, record: TaskRecord): boolean {
-  const shown = name === 'task.ended' ? record.outcome : record.questions;
-  return shown !== undefined && record.tool === (tool ?? record.tool);
 }

@@ -62,6 +62,12 @@ local function owner_group(owner)
   return string.match(owner, '^anonymous:') or owner
 end
 
+-- A name that a `stdio` project has to itself, if the pool is one's: see src/cli/supervisor/configuration.ts.
+local function in_project(pool, name)
+  local project = string.match(pool, '%-%-(%x%x%x%x%x%x%x%x)%x%x%x%x%x%x%x%x$')
+  return project and name .. '@' .. project or name
+end
+
 -- What has been gathered, to write after the last call of a batch.
 local last_writes = { write_totals }
 

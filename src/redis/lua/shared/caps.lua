@@ -9,8 +9,8 @@ local function owner_cap(pool, owner)
   return 'owner ' .. pool .. ' ' .. owner
 end
 
-local function tool_cap(tool)
-  return 'tool ' .. tool
+local function tool_cap(pool, tool)
+  return 'tool ' .. in_project(pool, tool)
 end
 
 -- Returns the first held task, now queued. The caller gives it a job, and saves it.

@@ -45,7 +45,9 @@ local function skip_to_end(filter, cursor)
   skip_to(cursor, { ms = now - CLOCK_MARGIN, seq = 0 })
 end
 
+-- A filter without a name is for the whole log.
 local function is_wanted(filter, cursor, event)
+  if not filter.name then return true end
   if event_name(event.outcome) ~= filter.name or event.tool ~= (filter.tool or event.tool) then return false end
   return not filter.taskId or (event.taskId == filter.taskId and event.ordinal > cursor.seen)
 end

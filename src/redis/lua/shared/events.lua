@@ -3,7 +3,8 @@
 --   events:<owner>          the log, a stream
 --   webhooks:<owner>        the owner's webhooks, by when they expire
 --   idle-webhooks:<digest>  those with one name and filter that have read the whole log
---   webhooks-due            every webhook, by when a front end must next look at it
+--   webhooks-due:<owner>    the owner's webhooks, by when a front end must next look at them
+--   webhook-turns           the owners that have webhooks, by when their next turn is
 -- include base
 
 local function event_log(owner)
@@ -27,8 +28,13 @@ local function keep_log(owner)
   return last ~= nil
 end
 
-local function wake_webhook(id)
-  call('ZADD', key('webhooks-due'), 'LT', now, id)
+local function schedule_webhook(owner, id, due)
+  call('ZADD', key('webhooks-due', owner), due, id)
+  call('ZADD', key('webhook-turns'), 'LT', due, owner)
+end
+
+local function wake_webhook(owner, id)
+  schedule_webhook(owner, id, now)
   call('PUBLISH', key('webhooks-due'), '')
 end
 
@@ -53,7 +59,7 @@ local function append_event(task)
       call('SREM', idle, id)
       -- Nothing before this entry was for it, so it has missed nothing that the log has dropped.
       call('HSET', key('webhook', id), 'wokenAt', entry)
-      wake_webhook(id)
+      wake_webhook(owner, id)
     end
   end
 end

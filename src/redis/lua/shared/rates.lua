@@ -25,12 +25,12 @@ local function rate_cap(gate, lane)
   return 'rate ' .. gate .. ' ' .. lane
 end
 
-local function room_under(limit, tool)
-  return limit.max - call('ZCOUNT', key('starts', tool), now - limit.per, '+inf')
+local function room_under(limit, pool, tool)
+  return limit.max - call('ZCOUNT', key('starts', in_project(pool, tool)), now - limit.per, '+inf')
 end
 
 local function count_start(task, limit)
-  local starts = key('starts', task.tool)
+  local starts = key('starts', in_project(task.pool, task.tool))
   call('ZADD', starts, now, task.lock.token)
   call('ZREMRANGEBYRANK', starts, 0, -limit.max - 1)
   call('PEXPIREAT', starts, now + limit.per + 1)
@@ -42,7 +42,7 @@ end
 
 -- For a task that is being claimed. Unless it may start, opens its lane, and returns where to hold it.
 local function rate_to_wait_for(task, limit)
-  local gate, room = gate_of(task), room_under(limit, task.tool)
+  local gate, room = gate_of(task), room_under(limit, task.pool, task.tool)
   local lanes, woken = key('lanes', gate), key('woken', gate)
   local has_waited = call('SREM', woken, task.id) == 1 or task.wokenBy
   if room > 0 and (has_waited or call('EXISTS', lanes) == 0 and room > call('SCARD', woken)) then return end
@@ -65,7 +65,7 @@ end
 -- Whether a task of this turn would only be held again, behind an earlier one, by a cap. If it were
 -- woken, so would all the rest be, and they would all come back when the rate next ran out.
 local function behind_cap(turn, pool, tool, owner)
-  for _, cap in ipairs({ owner_cap(pool, owner), tool_cap(tool) }) do
+  for _, cap in ipairs({ owner_cap(pool, owner), tool_cap(pool, tool) }) do
     if (score_at(key('held', cap), 0) or math.huge) <= turn then return true end
   end
 end
@@ -99,9 +99,9 @@ end
 -- Without a `limit`, the tool no longer has one.
 local function wake_for_rate(gate, limit)
   local pool, tool = string.match(gate, '(%S+) (%S+)')
-  local room = limit and room_under(limit, tool) or math.huge
+  local room = limit and room_under(limit, pool, tool) or math.huge
   if room <= 0 then
-    local room_at = score_at(key('starts', tool), -limit.max) + limit.per + 1
+    local room_at = score_at(key('starts', in_project(pool, tool)), -limit.max) + limit.per + 1
     return reconcile_at(math.max(room_at, now + WAKE_RESOLUTION))
   end
   if limit then
