@@ -58,6 +58,7 @@ export class Process {
   files!: FileService;
   #admin?: string;
   #reconciler?: Reconciler;
+  readonly #unchecked: Namespace;
   readonly #queues: Queues;
   readonly #connections: Connection[] = [];
   readonly #periodics: Periodic[] = [];
@@ -99,13 +100,16 @@ export class Process {
   ) {
     this.faults = new Faults(log);
     this.namespace = this.connect('fail');
+    // A front end listens already, and must not read or write before the checks and the migration.
+    this.namespace.withheld = true;
+    this.#unchecked = this.#namespaceOn(this.namespace.connection);
     this.subscriber = new Subscriber(this.#own(connectToListen(address)), (error) =>
       this.#report(error, 'subscription'),
     );
     // A cluster's node that dies may not have passed on what it had published.
     this.namespace.connection.on('-node', () => void this.subscriber.recover());
-    this.processes = new Processes(this.namespace, REGISTRATION_TTL);
-    this.health = new Health(this.namespace, this.#connections, { log, faults: this.faults });
+    this.processes = new Processes(this.#unchecked, REGISTRATION_TTL);
+    this.health = new Health(this.#unchecked, this.#connections, { log, faults: this.faults });
     this.#queues = new Queues(this.namespace.connection, settings.namespace);
     this.#effects = new Effects(this.#queues, this.telemetry, this.faults, (delay) =>
       this.#reconciler?.runIn(delay),
@@ -124,7 +128,10 @@ export class Process {
 
   /** The namespace on a connection of its own, which `close` closes. */
   connect(offline: OfflineMode): Namespace {
-    const connection = this.#own(connect(this.address, offline));
+    return this.#namespaceOn(this.#own(connect(this.address, offline)));
+  }
+
+  #namespaceOn(connection: Connection): Namespace {
     return new Namespace(
       connection,
       this.settings.namespace,
@@ -137,14 +144,16 @@ export class Process {
 
   /** Waits for Redis, and refuses one that is unfit or a deployment with other secrets. Migrates its data. */
   async reach(): Promise<void> {
-    const { health, settings, namespace, maintenance, processes, keyring, log } = this;
+    const { health, settings, processes, keyring, log } = this;
+    const [namespace, maintenance] = [this.#unchecked, new Maintenance(this.#unchecked)];
     const info = await health.reach(this.address, settings.redisWait, this.#closing.signal);
     await this.patiently(() =>
       checkDeployment({ info, settings, namespace, maintenance, processes, keyring, log }),
     );
-    const migrate = (): Promise<boolean> => this.patiently(() => migratePage(this.namespace));
+    const migrate = (): Promise<boolean> => this.patiently(() => migratePage(namespace, log));
     if (await migrate()) log.info('Migrating what an older release has stored');
     while (await migrate()) this.#closing.signal.throwIfAborted();
+    this.namespace.withheld = false;
   }
 
   /** Redis may go away again after `reach`. A step of the start waits as long for it as that did. */
@@ -200,7 +209,7 @@ export class Process {
     });
     this.every(SECOND, 'announcement', announce);
     // An older process that was frozen, or a backup that is restored, may bring more.
-    this.every(60 * SECOND, 'migration', () => migratePage(namespace));
+    this.every(60 * SECOND, 'migration', () => migratePage(namespace, log));
     const queueCheck = this.every(QUEUE_CHECK_INTERVAL, 'queue check', probeQueues);
     this.every(SECOND, 'health check', async () => {
       await this.health.check();

@@ -1,14 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SetupError } from '../base/errors.js';
+import type { Log } from '../base/log/logger.js';
 import { FORMAT } from '../task/record.js';
-import type { Namespace } from './namespace.js';
+import { listOf, type LuaList, type Namespace } from './namespace.js';
 import type { ProcessInfo } from './processes.js';
 
 const PAGE = 50;
 const RECHECK = 250;
+/** A process reconnects, and announces itself, within this time. */
+const RECONNECT = 1500;
 
 interface Migrated {
   more?: boolean;
+  corrupt?: LuaList<string>;
+  /** Nothing has been changed, and older processes may be about to come back. */
+  wait?: true;
   /** The running processes of another format. Nothing has been changed. */
   others?: (ProcessInfo & { expiresAt: number })[];
   /** The stored format, if it is newer than this release's. */
@@ -19,10 +25,21 @@ interface Migrated {
  * Migrates a page of what an older release stored, and returns whether there is more. Throws a
  * `SetupError` beside a process of another format, or if the data is a newer release's.
  */
-export async function migratePage(namespace: Namespace, batch = PAGE): Promise<boolean> {
+export async function migratePage(
+  namespace: Namespace,
+  log: Pick<Log, 'error'>,
+  batch = PAGE,
+): Promise<boolean> {
   const seen = new Map<string, number>();
-  for (;;) {
-    const { more = false, others, newer } = await namespace.run<Migrated>('migrate', { batch });
+  for (let waited = false; ;) {
+    const reply = await namespace.run<Migrated>('migrate', { batch, waited });
+    const { more = false, corrupt, others, newer } = reply;
+    for (const taskId of listOf(corrupt))
+      log.error({ taskId }, 'A record is corrupt, and has not been migrated');
+    if (reply.wait) {
+      waited = await sleep(RECONNECT, true);
+      continue;
+    }
     if (newer) {
       throw new SetupError(
         `A newer Longhaul has stored format ${newer} in this namespace, and this one reads up to ${FORMAT}.`,

@@ -65,6 +65,8 @@ const BATCHED = new Set(['create', 'claim', 'finish']);
 
 /** One namespace of one Redis: its keys and its scripts. */
 export class Namespace {
+  /** While this is set, every command fails as it would in an outage. */
+  withheld = false;
   readonly #prefix: string;
   readonly #senders = new Map<string, Sender>();
   #replication?: Replication;
@@ -125,6 +127,7 @@ export class Namespace {
 
   /** Sends plain commands. An outage becomes `RedisUnavailable`; any other error `RedisFault`. */
   async command<T>(send: (redis: Connection) => Promise<T>): Promise<T> {
+    if (this.withheld) throw new RedisUnavailable(false, new Error('The process is starting.'));
     const connected = this.connection.status === 'ready';
     try {
       return await send(this.connection);

@@ -20,7 +20,12 @@ for _, name in ipairs(call('HKEYS', key('keys'))) do
   local format = tonumber(string.match(name, '^of format (%d+)'))
   if format and format > FORMAT then return { newer = format } end
 end
-call('HSETNX', key('keys'), 'of format ' .. FORMAT .. ': upgrade this Longhaul', 1)
+local mark = 'of format ' .. FORMAT .. ': upgrade this Longhaul'
+if call('HEXISTS', key('keys'), mark) == 0 then
+  -- The roster empties during an outage, so older processes are given time to come back to it.
+  if not args.waited and call('EXISTS', key('timers')) == 1 then return { wait = true } end
+  call('HSET', key('keys'), mark, 1)
+end
 
 -- In format 2, this entry of the index said what else a task had added to it, and to `bytes`.
 local function unlist(entry)
@@ -46,7 +51,7 @@ local function measure(task, hash)
   return call('HSTRLEN', hash, 'input') + bytes
 end
 
--- Format 1 stored an answer without noting it as resolved.
+-- Release 0.1 stored an answer without noting it as resolved.
 local function order_answers(task, hash)
   local ordered = {}
   for order = 1, task.resolved or 0 do ordered[call('HGET', hash, 'resolved:' .. order)] = true end
@@ -71,10 +76,8 @@ end
 
 local function upgrade(task)
   local hash, questions = key('task', task.id), key('questions', task.id)
-  if task.format == 1 then
-    if task.asked and not task.outcome then order_answers(task, hash) end
-    task.size = measure(task, hash)
-  end
+  if task.asked and not task.outcome then order_answers(task, hash) end
+  if task.format == 1 then task.size = measure(task, hash) end
   for wait_id, question in pairs(not task.outcome and task.questions or {}) do
     if question.sealed then call('HSET', questions, wait_id, question.sealed) end
     question.bytes, question.sealed = call('HSTRLEN', questions, wait_id), nil
@@ -111,10 +114,18 @@ local function upgrade(task)
   save(task, true)
 end
 
--- Returns whether there was a record to upgrade.
+local corrupt = {}
+
+-- Returns whether the record has been upgraded.
 local function upgrade_stored(id)
-  local ok, task = pcall(cjson.decode, redis.pcall('HGET', key('task', id), 'record'))
-  return ok and type(task) == 'table' and (task.format == 1 or task.format == 2) and pcall(upgrade, task)
+  local json = redis.pcall('HGET', key('task', id), 'record')
+  if not json then return false end
+  local ok = pcall(function()
+    local task = cjson.decode(json)
+    if task.format < FORMAT then upgrade(task) end
+  end)
+  if not ok then corrupt[#corrupt + 1] = id end
+  return ok
 end
 
 local function take_timer(id, due)
@@ -142,7 +153,8 @@ if #entries > 0 then return { more = true } end
 for name, take in pairs({ timers = take_timer, expiries = take_expiry, ['webhooks-due'] = take_webhook }) do
   local page = call('ZPOPMIN', key(name), args.batch)
   for at = 1, #page, 2 do take(page[at], page[at + 1]) end
-  if #page > 0 then return { more = true } end
+  if #page > 0 then return { more = true, corrupt = corrupt } end
 end
+call('SREM', key('needs'), 'format')
 call('HDEL', RECONCILER, 'lastPass2', 'format1SeenAt', 'reindexStart', 'reindexPhase', 'reindexCursor', 'reindexedAt')
 return { more = false }
