@@ -76,7 +76,7 @@ test('a webhook that format 2 had due is still delivered', async () => {
   await subscribe('ada', 1);
   await redis.client.rename(`${PREFIX}webhooks-due:ada`, `${PREFIX}webhooks-due`);
   await redis.client.del(`${PREFIX}webhook-turns`);
-  while (await migratePage(namespace));
+  while (await migratePage(namespace, console));
   await pass();
   expect(sending.owners).toEqual({ ada: 16 });
 });

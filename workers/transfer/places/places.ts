@@ -9,8 +9,7 @@ import {
 } from '../../../src/base/net/s3-address.js';
 import type { InternalFiles } from '../../../src/files/files.js';
 import type { Checkpoint, Files } from '../../../src/index.js';
-import { ownerGroup } from '../../../src/task/owner.js';
-import { LOCAL_OWNER } from '../../../src/task/owner.js';
+import { LOCAL_OWNER, ownerGroup } from '../../../src/task/owner.js';
 import {
   addressUnder,
   isHubAddress,
