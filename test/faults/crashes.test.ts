@@ -140,7 +140,7 @@ describe.concurrent('a worker that is silent past its lock', () => {
     const lane = nextLane();
     const { longhaul } = lane;
     const worker = await lane.addWorker();
-    const taskId = await lane.create('blocking');
+    const taskId = await lane.client.create(`${lane.pool}.blocking`);
     await longhaul.effect(taskId, 'started');
     await longhaul.reaches(taskId, 'queued');
     longhaul.openGate(taskId);

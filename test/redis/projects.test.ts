@@ -57,7 +57,7 @@ test('a key that format 2 stored finds its task from that project alone', async 
   const old = JSON.stringify({ ...record, format: 2, pool: A });
   await redis.client.hset(`${PREFIX}task:${id}`, 'record', old);
   await redis.client.zadd(`${PREFIX}timers`, scripts.now, id);
-  while (await migratePage(new Namespace(redis.client, 'model', ignore)));
+  while (await migratePage(new Namespace(redis.client, 'model', ignore), console));
   expect([await create(B, 'key'), await create('default', 'key')]).not.toContain(id);
   expect(await create(A_EDITED, 'key')).toBe(id);
 });
