@@ -16,5 +16,6 @@ export type {
   ToolContext,
 } from './tool/context.js';
 export type { AbortReason, ToolErrorOptions } from './tool/errors.js';
+export type { ExecOptions, ExecResult } from './tool/exec.js';
 export type { ByteRange, Draft, FileContent, Files, StoredFile } from './tool/files.js';
 export type { RawResult } from './tool/raw-result.js';

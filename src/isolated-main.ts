@@ -1,5 +1,4 @@
 // The process of an isolated tool: it runs one attempt, and is then killed by its worker.
-import { Worker } from 'node:worker_threads';
 import { SetupError } from './base/errors.js';
 import { openStore } from './files/blobs/open-store.js';
 import { lazyFiles } from './files/files.js';
@@ -57,7 +56,6 @@ async function onMessage(message: WorkerMessage): Promise<void> {
 }
 
 markIsolated();
-new Worker(new URL('worker/isolation/parent-watch.js', import.meta.url), { execArgv: [] });
 // A service manager signals every process of a unit, but the grace period is the worker's to give.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => {});
 process.on('unhandledRejection', (err) => log.error({ err }, 'A tool left a rejected promise'));

@@ -4,6 +4,7 @@ import type { Failure } from '../task/result.js';
 import type { Outcome } from '../task/states.js';
 import type { CallbackReply } from '../task/wait.js';
 import type { AbortReason } from './errors.js';
+import type { ExecOptions, ExecResult } from './exec.js';
 import type { Files } from './files.js';
 import type { Schema } from './schema.js';
 
@@ -145,6 +146,13 @@ export interface ToolContext<Prepared = undefined> extends TaskContext {
    * A crash between the work and the write repeats the work, so make it safe to repeat.
    */
   step<T>(key: string, work: () => T | Promise<T>): Promise<Stored<T>>;
+  /** Adds lines to what the task's owner may read while it runs. */
+  output(text: string): void;
+  /**
+   * Runs a program, with no shell, in a fresh folder. It has the worker's rights. It ends with the
+   * attempt, along with all that it has started, and what it prints goes to `output`.
+   */
+  exec(argv: readonly string[], options?: ExecOptions): Promise<ExecResult>;
   readonly ask: Ask;
   /** Asks the client's model. Throws a `ToolError` if the client cannot, or will not. */
   sample(key: string, request: SampleRequest): Promise<SampleResult>;

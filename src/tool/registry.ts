@@ -39,6 +39,12 @@ export function createRegistry(tools: readonly unknown[]): Registry {
   return registry;
 }
 
+/** `undefined` if it is absent, or a user's tool has taken its place. */
+export function builtInTool(registry: Registry, name: string): Tool | undefined {
+  const tool = registry.get(name);
+  return tool && givesWay(tool) ? tool : undefined;
+}
+
 export function poolsOf(registry: Registry): string[] {
   const expected = expectedPoolsOf(registry);
   return [...new Set([...[...registry.values()].map((tool) => tool.pool), ...expected])].toSorted();

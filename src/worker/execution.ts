@@ -14,6 +14,7 @@ import type { Ending, Journal, Stop } from '../task/attempt.js';
 import type { Outcome } from '../task/states.js';
 import { backoff } from '../task/timing.js';
 import type { Tool } from '../tool/define-tool.js';
+import { builtInTool } from '../tool/registry.js';
 import { type AttemptInput, runAttempt, runCleanup } from './attempt/attempt.js';
 import { Control } from './attempt/control.js';
 import { classify, type Exit, resultRefused } from './attempt/ending.js';
@@ -206,7 +207,11 @@ export class Execution implements HeldTask {
     const deps = { journal, control, log, onMessage: messages?.add, progress: throttle.report };
     const exit = await (tool.isolate
       ? runIsolated(tool, input, { ...deps, catalog, settings })
-      : runAttempt(tool, input, { files: createFiles({ store: files.store, catalog }), ...deps }));
+      : runAttempt(tool, input, {
+          files: createFiles({ store: files.store, catalog }),
+          download: builtInTool(this.deps.tools, 'download'),
+          ...deps,
+        }));
     throttle.close();
     if (messages) await messages.close();
 

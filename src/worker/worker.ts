@@ -9,6 +9,7 @@ import { Process } from '../process/process.js';
 import { Attempts } from '../redis/attempts.js';
 import type { Settings } from '../settings/settings.js';
 import { poolsOf, type Registry } from '../tool/registry.js';
+import { removeStaleFolders } from './exec/work-folder.js';
 import { Runner } from './runner.js';
 
 const WAKE_INTERVAL = 250;
@@ -52,6 +53,7 @@ export class WorkerNode {
       await proc.reach();
       const channel = proc.namespace.key('worker', proc.id);
       await proc.patiently(() => proc.subscriber.listen(channel, this.#runner.locks));
+      void removeStaleFolders();
       await this.#runner.start();
       await proc.join(() => this.#runner.pools());
       proc.every(WAKE_INTERVAL, 'wake-up of delayed tasks', () => this.#wakeNeeding());

@@ -6,11 +6,7 @@ import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment, StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { ignore } from '../../src/base/errors.js';
 import { withTimeout } from '../../src/base/timeout.js';
-import {
-  endGroupOnExit,
-  HAS_GROUPS,
-  signalGroup,
-} from '../../src/worker/isolation/process-group.js';
+import { HAS_GROUPS, ProcessGroup } from '../../src/worker/process-group.js';
 import type { Address } from './address.js';
 import { Lines, MAX_MESSAGE, readMessage } from './messages.js';
 
@@ -42,7 +38,7 @@ class ServerProcess implements Transport {
   onmessage?: (message: JSONRPCMessage) => void;
   #child?: ChildProcessWithoutNullStreams;
   #outputEnded: Promise<unknown> = Promise.resolve();
-  #stopWatching?: () => void;
+  #group?: ProcessGroup;
   #closing?: Promise<void>;
   #callId?: unknown;
 
@@ -63,7 +59,7 @@ class ServerProcess implements Transport {
   async start(): Promise<void> {
     const { command, args, cwd, env } = this.launch;
     const child = (this.#child = spawn(command, args, { cwd, env, detached: true }));
-    if (child.pid) this.#stopWatching = endGroupOnExit(child.pid);
+    this.#group = new ProcessGroup(child);
     this.#outputEnded = once(child, 'close').catch(ignore);
     await once(child, 'spawn');
 
@@ -100,11 +96,8 @@ class ServerProcess implements Transport {
 
   async #end(): Promise<void> {
     this.#child?.stdin?.end();
-    for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
-      await withTimeout(EXIT_TIMEOUT, this.#outputEnded);
-      signalGroup(this.pid, signal);
-    }
-    this.#stopWatching?.();
+    await withTimeout(EXIT_TIMEOUT, this.#outputEnded);
+    await this.#group?.end(EXIT_TIMEOUT);
     for (const stream of this.#child?.stdio ?? []) stream?.destroy();
     this.onclose?.();
   }

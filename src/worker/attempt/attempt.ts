@@ -17,6 +17,7 @@ import { throwIfError, ToolContractError } from '../../tool/errors.js';
 import type { Files } from '../../tool/files.js';
 import { unwrapRawResult } from '../../tool/raw-result.js';
 import { check } from '../../tool/schema.js';
+import { exec } from '../exec/exec.js';
 import type { Control } from './control.js';
 import { endWith, type Exit, exitOf } from './ending.js';
 import { Memos } from './memos.js';
@@ -58,6 +59,8 @@ export interface AttemptDeps {
   /** Told of each message of `ctx.log`, if the task keeps them. */
   onMessage?: OnMessage;
   progress: ToolContext['progress'];
+  /** The built-in `download`, if this process has it. */
+  download?: Tool;
   /** In place of `LINGER`. */
   linger?: number;
   /** Told of each definition that the tool gives `ctx.call` or `ctx.map`. */
@@ -166,7 +169,7 @@ function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): Resumable
   const waits: Waits = new Waits(steps, journal, control, parks ? linger : undefined);
   if (task.resumable) steps.deliveries = waits;
   if (task.retraces) waits.beforeGiving = (wait, update) => retrace(memos, journal, wait, update);
-  return {
+  const ctx: ResumableContext<unknown> = {
     taskId: task.taskId,
     owner: task.owner,
     scopes: task.scopes,
@@ -182,10 +185,14 @@ function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): Resumable
       waits.noteActivity();
       deps.progress(done, total, detail);
     },
+    output: () => waits.noteActivity(),
+    exec: (argv, options = {}) =>
+      control.track((signal) => exec(argv, options, { ctx, signal, download: deps.download })),
     step: (key, work) => steps.run(key, work) as never,
     checkpoint: (key, schema) => memos.checkpoint(key, schema),
     ...waitMethods(waits, task, deps),
   };
+  return ctx;
 }
 
 /** No client sees a child's result, so it holds only what `ctx.call` is to return, and of which call. */

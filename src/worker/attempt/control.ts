@@ -1,3 +1,4 @@
+import { ignore } from '../../base/errors.js';
 import type { Stop } from '../../task/attempt.js';
 import { AbortReason, type ToolContractError } from '../../tool/errors.js';
 
@@ -19,6 +20,8 @@ export class Control {
   #timer?: NodeJS.Timeout;
   #giveUp?: () => void;
   #over = false;
+  #ending?: AbortController;
+  #tracked?: Set<Promise<unknown>>;
 
   /** `timeoutMs` is how long a tool may run on after its signal. */
   constructor(private timeoutMs: number) {}
@@ -63,6 +66,23 @@ export class Control {
     return this.#over;
   }
 
+  /** Whether any work that `track` was given is under way. */
+  get tracking(): boolean {
+    return Boolean(this.#tracked?.size);
+  }
+
+  /** For work that must not outlive the attempt. Its signal also fires when the tool returns. */
+  track<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    this.assertCurrent();
+    this.#ending ??= new AbortController();
+    const working = work(AbortSignal.any([this.signal, this.#ending.signal]));
+    const settled: Promise<unknown> = working
+      .catch(ignore)
+      .then(() => this.#tracked!.delete(settled));
+    (this.#tracked ??= new Set()).add(settled);
+    return working;
+  }
+
   /** Settles as `work` does, unless it outlasts its signal by more than the timeout. */
   async supervise<T>(work: () => Promise<T>): Promise<T> {
     try {
@@ -77,6 +97,8 @@ export class Control {
     } finally {
       this.#over = true;
       clearTimeout(this.#timer);
+      this.#ending?.abort();
+      if (this.#tracked && !this.abandoned) await Promise.all(this.#tracked);
     }
   }
 }

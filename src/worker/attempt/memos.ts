@@ -62,7 +62,7 @@ export class Memos {
     if (before && before.json === json) return before.durable;
 
     if (kind !== 'given') this.#checkLimits(kind, bytesOf(json), before);
-    const durable = this.#write(memoId, fromJson(json), mayStop);
+    const durable = this.#write(memoId, fromJson(json), mayStop && !this.control.tracking);
     this.#memos.set(memoId, { json, durable });
     return durable;
   }

@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { WorkLost } from '../../tool/errors.js';
 import type { Envelope, ToolMessage, WorkerMessage } from './messages.js';
-import { HAS_GROUPS, signalGroup } from './process-group.js';
+import { HAS_GROUPS, ProcessGroup } from '../process-group.js';
 
 const ENTRY = new URL('../../isolated-main.js', import.meta.url);
 /** What a process wrote just before it died may be read just after. */
@@ -17,18 +17,18 @@ export class ToolProcess {
       // Its own process group: a Ctrl-C is for the worker to pass on, and what the tool starts
       // can be killed along with it.
       detached: HAS_GROUPS,
-      // Standard input is never written to. Its end tells the process that the worker has died.
-      stdio: ['pipe', 2, 2, 'ipc'],
+      stdio: ['ignore', 2, 2, 'ipc'],
       // Keeps `undefined`, which a step may return, and errors for the log.
       serialization: 'advanced',
       execArgv: process.execArgv.filter((flag) => !/^--(inspect|input-type)/.test(flag)),
     });
+    const group = new ProcessGroup(this.#child, 'KILL');
     this.#child.on('message', (message: Envelope | null) => {
       if (message?.longhaul) onMessage(message.longhaul);
     });
     this.#gone = new Promise((resolve) => {
       const die = (how: string, cause?: unknown): void => {
-        signalGroup(this.#child.pid, 'SIGKILL');
+        void group.end(0);
         resolve();
         const loss = new WorkLost(`the tool's process ${how}.`, { cause });
         setTimeout(onDeath, EXIT_DELAY, loss);

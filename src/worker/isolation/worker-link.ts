@@ -64,7 +64,7 @@ export class WorkerLink {
   }
 
   report(report: ToolMessage): void {
-    // If the worker has died, parent-watch.ts ends this process.
+    // If the worker has died, its watcher ends this process.
     process.send?.({ longhaul: report } satisfies Envelope, () => {});
   }
 

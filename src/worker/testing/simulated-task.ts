@@ -8,6 +8,7 @@ import { MAX_CLEANUP_ATTEMPTS, MAX_DEATHS } from '../../task/timing.js';
 import type { ChildResult } from '../../task/wait.js';
 import type { ToolContext } from '../../tool/context.js';
 import type { Tool } from '../../tool/define-tool.js';
+import { builtInTool } from '../../tool/registry.js';
 import { type AttemptDeps, type AttemptInput, runAttempt, runCleanup } from '../attempt/attempt.js';
 import { Control } from '../attempt/control.js';
 import { classify } from '../attempt/ending.js';
@@ -140,6 +141,7 @@ export class SimulatedTask {
     const exit = await runAttempt(tool, this.#input(1), {
       ...this.#deps(control, (event) => this.#notice(event)),
       progress,
+      download: builtInTool(tools, 'download'),
       linger: ABORT_GRACE,
       // One that the test has given under that name stands in for it.
       onChildTool: (child) => tools.set(child.name, tools.get(child.name) ?? child),
