@@ -2,6 +2,7 @@
 import { cpus, loadavg } from 'node:os';
 import { tidyUp } from '../../test/support/process.js';
 import { backlog, endurance, history, idle, storage, streams } from './capacity.js';
+import { commands } from './commands.js';
 import { latency } from './latency.js';
 import { type Figure, ROUNDS } from './measure.js';
 import { NEIGHBOUR } from './neighbour/rows.js';
@@ -18,6 +19,7 @@ const ALL: Record<string, () => Promise<Figure[]>> = {
   'restate:map': mapBesideRestate,
   idle,
   latency,
+  commands,
   scaling,
   backlog,
   history,

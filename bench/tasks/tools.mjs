@@ -12,6 +12,12 @@ export const tools = [
   defineTool({ name: 'noop', description: 'Does nothing.', run: () => 'ok' }),
   defineTool({ name: 'nap', description: 'Takes 50 ms.', run: () => sleep(50, 'ok') }),
   defineTool({
+    name: 'exec',
+    description: 'Runs a program.',
+    inputSchema: z.object({ argv: z.array(z.string()), progress: z.string().optional() }),
+    run: ({ argv, progress }, ctx) => ctx.exec(argv, { progress }),
+  }),
+  defineTool({
     name: 'sleeper',
     description: 'Sleeps for an hour.',
     resumable: true,

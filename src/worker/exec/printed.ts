@@ -34,7 +34,7 @@ export class Printed {
   /** Whether there were more. */
   cut = false;
   readonly #decoder = new StringDecoder();
-  /** What has come since the last line or redraw. */
+  /** The line that has not ended yet. */
   #rest = '';
   #redrawnAt = -Infinity;
   #total?: number;
@@ -46,27 +46,31 @@ export class Printed {
 
   add(chunk: Buffer): void {
     const text = this.#rest + this.#decoder.write(chunk);
-    const lineEnd = text.lastIndexOf('\n') + 1;
-    // A carriage return at the very end may be the first half of a line's end.
-    const drawEnd = Math.max(
-      lineEnd,
-      text.length < 2 ? 0 : text.lastIndexOf('\r', text.length - 2) + 1,
-    );
-    const overlong = text.length - drawEnd > MAX_LINE;
-    this.#rest = overlong ? '' : text.slice(drawEnd);
-    this.#findProgress(/\r/.test(text.slice(lineEnd)) ? text : text.slice(0, lineEnd));
-    this.#show(overlong ? `${text}\n` : text.slice(0, lineEnd));
-    if (overlong || drawEnd === lineEnd) return;
-    // Kept, so that the last drawing of a bar is its line if nothing is drawn over it.
-    this.#rest = `\r${this.#rest}`;
-    if (performance.now() < this.#redrawnAt + REDRAW_INTERVAL) return;
-    this.#redrawnAt = performance.now();
-    const drawing = readable(`${text.slice(lineEnd)}\n`);
-    if (drawing.trim()) this.listener.output(drawing);
+    const lines = text.slice(0, text.lastIndexOf('\n') + 1);
+    this.#rest = text.slice(lines.length);
+    // A bar has no line end, and is whole each time that it is drawn. Other text may not be yet.
+    const isBar = this.#rest.includes('\r');
+    this.#findProgress(isBar ? text : lines);
+    this.#show(lines);
+    if (isBar) this.#showBar();
+    if (this.#rest.length <= MAX_LINE) return;
+    // Of a bar only the last drawings matter. Any other line that is so long is broken here.
+    const kept = this.#rest.indexOf('\r', this.#rest.length - MAX_LINE);
+    if (kept < 0) this.#show(`${this.#rest}\n`);
+    this.#rest = kept < 0 ? '' : this.#rest.slice(kept);
   }
 
   end(): void {
-    if (this.#rest + this.#decoder.end()) this.add(Buffer.from('\n'));
+    this.#rest += this.#decoder.end();
+    if (this.#rest) this.add(Buffer.from('\n'));
+  }
+
+  #showBar(): void {
+    if (performance.now() < this.#redrawnAt + REDRAW_INTERVAL) return;
+    const drawing = readable(`${this.#rest}\n`);
+    if (!drawing.trim()) return;
+    this.#redrawnAt = performance.now();
+    this.listener.output(drawing);
   }
 
   #show(lines: string): void {
