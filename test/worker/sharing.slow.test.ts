@@ -168,9 +168,8 @@ test('a copy says that it is queued until one of its batches starts', async () =
   await longhaul.addWorker();
 
   await longhaul.reaches(copy, 'parked');
-  await ada.until(copy, ({ statusMessage }) =>
-    statusMessage.startsWith('Queued. So far: Files: 0 of 1'),
-  );
+  const status = async () => (await ada.get(copy)).statusMessage;
+  await expect.poll(status, { timeout: 30_000 }).toMatch(/^Queued\. So far: Files: 0 of 1/);
   await bob.cancel(ahead);
   await ada.until(copy, ({ statusMessage }) => statusMessage.startsWith('Files: 0 of 1'));
   await ada.cancel(copy);

@@ -22,10 +22,9 @@ function asking(name: string, properties: Record<string, object>) {
   return defineTool({
     name,
     description,
-    run: async (_input, ctx) =>
-      JSON.stringify(
-        await ctx.ask('form', { message: 'Fill in.', schema: { type: 'object', properties } }),
-      ),
+    inputSchema: z.object({ message: z.string().default('Fill in.') }),
+    run: async ({ message }, ctx) =>
+      JSON.stringify(await ctx.ask('form', { message, schema: { type: 'object', properties } })),
   });
 }
 

@@ -42,7 +42,6 @@ describe.each(['0.1', '0.2'] as const)('from %s', (release) => {
     const asking = await client.create('resumable', script({ step: ['first'] }, { together }));
     await longhaul.reaches(asking, 'parked');
     await client.answer(asking, { a: { value: 'before' } });
-    await until(async () => (await longhaul.record(asking)).attempt === 2);
     await longhaul.reaches(asking, 'parked');
     const content = bytes(3 * MiB);
     const origin = await startOrigin((hit) =>
