@@ -6,3 +6,4 @@ export type { StartOptions } from './client/client.js';
 export type { ListedTask, TaskFilter } from './client/connection.js';
 export type { Answer, Question } from './client/questions.js';
 export type { Task, TaskUpdate } from './client/task.js';
+export type { Output as TaskOutput } from './task/output.js';

@@ -30,7 +30,14 @@ async function attempt(run: RunMessage, control: Control): Promise<Exit> {
     return { kind: 'failed', final: true, message: 'The isolated tool cannot be loaded.' };
   }
   const files = lazyFiles(async () => ({ store: await openStore(run.store), catalog: services }));
-  const deps = { control, log, files, journal: services, progress: link.progress };
+  const deps = {
+    control,
+    log,
+    files,
+    journal: services,
+    progress: link.progress,
+    output: link.output,
+  };
   return runAttempt(
     tool,
     run.task,

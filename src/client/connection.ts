@@ -5,11 +5,13 @@ import type { JsonObject } from '../base/json.js';
 import { SERVER_INFO } from '../base/net/json-rpc.js';
 import { formatDuration } from '../base/quantity.js';
 import { retry } from '../base/retry.js';
+import type { Output, OutputPage } from '../task/output.js';
 import { diagnosticsIn, reasonOf, type ToolResult } from '../task/result.js';
 import type { Outcome, Status } from '../task/states.js';
 import {
   CLIENT_CAPABILITIES,
   outcomeOf,
+  OUTPUT_META,
   PROTOCOL_VERSION,
   TASKS_EXTENSION,
   VERSION_2026,
@@ -106,6 +108,23 @@ export class Connection {
       }
       await sleep(RETRY_INTERVAL, undefined, { signal }).catch(ignore);
     }
+  }
+
+  /** Gives a function that takes each state of one task, and returns what it has printed since the last. */
+  outputReader(): (task: WireTask) => Promise<Output | undefined> {
+    let cursor = 0;
+    return async ({ taskId, _meta }) => {
+      if ((_meta?.[OUTPUT_META]?.cursor ?? 0) <= cursor) return undefined;
+      try {
+        const page = await this.request<OutputPage>('longhaul/tasks/output', { taskId, cursor });
+        cursor = page.cursor;
+        return { text: page.text, dropped: page.dropped };
+      } catch (error) {
+        // A child that has succeeded is gone at once, and its output with it.
+        if (error instanceof ClientError && error.kind === 'not_found') return undefined;
+        throw error;
+      }
+    };
   }
 
   async answer(taskId: string, key: string, answer: object): Promise<void> {

@@ -1,4 +1,5 @@
 import type { Progress } from '../task/attempt.js';
+import type { Output as TaskOutput } from '../task/output.js';
 import { failureIn, type ToolResult } from '../task/result.js';
 import { type Outcome, type Status, STATUS_OF } from '../task/states.js';
 import { DIAGNOSTICS_META, outcomeOf, PROGRESS_META, type WireTask } from '../task/wire.js';
@@ -43,6 +44,8 @@ export interface Task<Output = unknown> {
   result(options?: WaitOptions): Promise<Output>;
   /** How the task stands now, and after each change. The last update has its `outcome`. */
   watch(options?: Abortable): AsyncIterable<TaskUpdate>;
+  /** What the tool prints with `ctx.output` or `ctx.exec`: what is kept so far, then the rest as it comes. */
+  output(options?: Abortable): AsyncIterable<TaskOutput>;
   /** Does nothing if the question is not open. */
   answer(key: string, answer: Answer, options?: Abortable): Promise<void>;
   /** Returns how the task stands afterwards: it may have ended in another way before. */
@@ -79,6 +82,13 @@ export function taskOn<Output>(
         const json = JSON.stringify(update);
         if (json !== last) yield update;
         last = json;
+      }
+    },
+    async *output(options) {
+      const readNew = until(options).outputReader();
+      for await (const task of until(options).follow(id)) {
+        const output = await readNew(task);
+        if (output) yield output;
       }
     },
     answer: (key, answer, options) => until(options).answer(id, key, answer),

@@ -1,12 +1,13 @@
 import { newId } from '../base/id.js';
 import type { Sealed } from '../base/secret/keyring.js';
 import type { Ending, LogLine, Progress, Stop, StoredMemo } from '../task/attempt.js';
+import { type Output, statusLineOf } from '../task/output.js';
 import type { TaskRecord } from '../task/record.js';
 import { diagnosticsIn } from '../task/result.js';
 import type { Outcome } from '../task/states.js';
 import type { Namespace } from './namespace.js';
 import { type PagedReader, pagesOf } from './paged-reader.js';
-import type { TaskInput, TaskSeal } from './sealing.js';
+import { OUTPUT_MARK, type TaskInput, type TaskSeal } from './sealing.js';
 
 /** What every write from a worker must show. Scripts check it with `load_locked`. */
 export interface Fence {
@@ -54,6 +55,8 @@ export class Claim {
   /** A retry's memos stay bound to the first task that had them, so none is sealed again. */
   readonly #memoSeal: TaskSeal;
   #writes = 0;
+  /** The position in the task's output, once this attempt has added to it. */
+  #printed?: number;
 
   constructor(
     private readonly namespace: Namespace,
@@ -135,9 +138,21 @@ export class Claim {
     return stop;
   }
 
-  log(lines: LogLine[]): Promise<void> {
+  /** One call at a time. */
+  log(lines: LogLine[], output?: Output): Promise<void> {
     const sealed = lines.map((line) => this.seal.seal('log', line));
-    return this.run('log', { lines: sealed, batch: newId().slice(0, 12) });
+    return this.run('log', {
+      lines: sealed,
+      output: output && this.#sealedOutput(output),
+      batch: newId().slice(0, 12),
+    });
+  }
+
+  #sealedOutput({ text, dropped }: Output): { entry: string; position: number; line?: Sealed } {
+    const end = (this.#printed ?? this.task.output?.position ?? 0) + dropped + text.length;
+    this.#printed = end;
+    const entry = OUTPUT_MARK + this.seal.seal('output', { text, end });
+    return { entry, position: end, line: this.#sealed(statusLineOf(text)) };
   }
 
   /** A script has stored something new, and so has reset the count of errors in the record. */

@@ -1,6 +1,7 @@
 import type { JsonObject } from '../base/json.js';
 import type { Keyring, Sealed } from '../base/secret/keyring.js';
 import type { LogLine } from '../task/attempt.js';
+import type { OutputEntry } from '../task/output.js';
 import { LOCAL_OWNER } from '../task/owner.js';
 import type { Ability, Answer, Question } from '../task/question.js';
 import type { ToolResult } from '../task/result.js';
@@ -43,6 +44,7 @@ interface Contents {
   /** A step's result or a checkpoint; boxed, since it may be `undefined`. `at` is for a retry. */
   memo: { value?: unknown; at?: number };
   log: LogLine;
+  output: OutputEntry;
   question: Question;
   answer: Answer;
   /** What a wait other than a question was first stored with. */
@@ -52,6 +54,9 @@ interface Contents {
   hostedTaskId: string;
   progressToken: { session: string; token: string | number };
 }
+
+/** Begins each entry of a task's log that is output, and not a message. */
+export const OUTPUT_MARK = '>';
 
 /** Encrypts and decrypts the parts of one task. */
 export class TaskSeal {

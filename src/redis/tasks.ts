@@ -3,12 +3,14 @@ import { digest, newId } from '../base/id.js';
 import { canonicalJson, isJsonObject, type JsonObject } from '../base/json.js';
 import type { Keyring, Sealed } from '../base/secret/keyring.js';
 import type { LogLine } from '../task/attempt.js';
+import { LIMITS } from '../task/limits.js';
+import { type OutputEntry, type OutputPage, pageOf } from '../task/output.js';
 import type { Answer } from '../task/question.js';
 import { FORMAT, type TaskRecord } from '../task/record.js';
 import type { ToolResult } from '../task/result.js';
 import type { Namespace } from './namespace.js';
 import { PagedReader } from './paged-reader.js';
-import { type TaskInput, TaskSeal } from './sealing.js';
+import { OUTPUT_MARK, type TaskInput, TaskSeal } from './sealing.js';
 
 export interface NewTask {
   task: Pick<
@@ -45,6 +47,8 @@ export type Creation =
 
 type Found<Extra> =
   ({ task: TaskRecord } & Extra) | { problem: 'missing' | 'unreadable' | 'over_quota' };
+
+const NEWEST_ENTRIES = 4;
 
 /** What a front end does to task records. Another owner's task is `undefined`, like no task. */
 export class TaskRecords {
@@ -125,11 +129,35 @@ export class TaskRecords {
     return json ? { task: parseRecord(json, taskId), input: input ?? undefined } : undefined;
   }
 
-  /** Oldest first. */
+  /** The messages of `ctx.log`, oldest first. */
   async readLog(taskId: string): Promise<LogLine[]> {
+    const entries = await this.#logEntries(taskId, -LIMITS.logLines, -1);
+    return entries
+      .filter((entry) => !entry.startsWith(OUTPUT_MARK))
+      .map((entry) => this.sealOf(taskId).open('log', entry));
+  }
+
+  /** At most `max` characters of what the task has printed since `given`. */
+  async readOutput({ id, output }: TaskRecord, given: number, max: number): Promise<OutputPage> {
+    const end = output?.position ?? 0;
+    // A cursor past the end is another task's, or from before a failover that lost some output.
+    const cursor = given > end ? 0 : given;
+    if (cursor === end) return { text: '', dropped: 0, cursor };
+    const seal = this.sealOf(id);
+    function* opened(entries: string[]): Generator<OutputEntry> {
+      for (const entry of entries)
+        if (entry.startsWith(OUTPUT_MARK)) yield seal.open('output', entry.slice(1));
+    }
+    const read = async (count: number): Promise<OutputPage> =>
+      pageOf(opened(await this.#logEntries(id, 0, count - 1)), { cursor, end, max });
+    // A reader that keeps up needs only the newest few.
+    const page = await read(NEWEST_ENTRIES);
+    return page.dropped > 0 && output!.entries > NEWEST_ENTRIES ? read(LIMITS.outputEntries) : page;
+  }
+
+  #logEntries(taskId: string, from: number, to: number): Promise<string[]> {
     const key = this.namespace.key('log', taskId);
-    const lines = await this.namespace.command((redis) => redis.lrange(key, 0, -1));
-    return lines.map((line) => this.sealOf(taskId).open('log', line));
+    return this.namespace.command((redis) => redis.lrange(key, from, to));
   }
 
   async readResult(taskId: string): Promise<ToolResult | undefined> {

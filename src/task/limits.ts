@@ -26,6 +26,13 @@ export const LIMITS = {
   messageLength: 1000,
   /** The messages of `ctx.log` that a task keeps. */
   logLines: 200,
+  /** The characters of `ctx.output` that one write carries. A tool that prints faster loses the older ones. */
+  outputPerWrite: 64 * KiB,
+  /** The latest writes of output that a task keeps, and their size once sealed. */
+  outputEntries: 500,
+  outputBytes: 256 * KiB,
+  /** The characters of output in a handle. */
+  outputPerHandle: 4 * KiB,
   idsPerSubscription: 1000,
   /** Small, because a batch's results are all held until the last is there. */
   messagesPerBatch: 16,

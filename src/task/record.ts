@@ -67,6 +67,8 @@ export interface TaskRecord {
   heldBy?: string;
   delay?: Delay;
   progress?: StoredProgress;
+  /** Absent until the tool prints something. The text is in the list `log:<id>`. */
+  output?: StoredOutput;
   /** The open questions, by wait id. Their text is in the hash `questions:<id>`. */
   questions?: Record<string, StoredQuestion>;
   /** How many other waits are open, by kind. Absent if none is. */
@@ -137,6 +139,16 @@ export interface PastAttempt {
   startedAt: number;
   endedAt: number;
   ending: AttemptEnding;
+}
+
+export interface StoredOutput {
+  /** How much has been printed, over all attempts. */
+  position: number;
+  /** The latest line, cut short. */
+  line?: Sealed;
+  /** What the log holds of it. */
+  entries: number;
+  bytes: number;
 }
 
 export interface StoredProgress {

@@ -11,12 +11,15 @@ export interface StatusDetails {
   progress?: ShownProgress;
   questions: Question[];
   reason?: string;
+  /** The latest line of its output. */
+  line?: string;
   /** Whether any worker serves its pool. */
   served: boolean;
   paused?: boolean;
   answerCommand?: string;
 }
 
+export const RUNNING = 'Running.';
 const NOT_UNDONE = 'Effects already made are not undone.';
 
 /** One line for a person or a model. Some hosts show nothing else of a task. */
@@ -25,7 +28,7 @@ export function describeStatus(task: TaskRecord, known: StatusDetails): string {
   if (known.questions.length > 0) return describeQuestions(task, known);
 
   const progress = known.progress && describeProgress(known.progress);
-  if (task.state === 'running') return progress ?? 'Running.';
+  if (task.state === 'running') return progress ?? known.line ?? RUNNING;
   const pause = known.paused && `An operator has paused the pool "${task.pool}".`;
   const sentences =
     task.state === 'parked' && task.goal && !task.children?.queued

@@ -18,6 +18,7 @@ export const REQUEST_META_KEYS = [IDEMPOTENCY_KEY, START_AT, AS_TASK];
 
 /** Keys of a task's `_meta`. */
 export const PROGRESS_META = 'longhaul/progress';
+export const OUTPUT_META = 'longhaul/output';
 export const WORKFLOW_META = 'longhaul/workflow';
 export const DIAGNOSTICS_META = 'longhaul/diagnostics';
 
@@ -37,6 +38,8 @@ export interface WireTask {
   _meta?: {
     /** As numbers, for clients that draw a bar. Others have it in `statusMessage`. */
     [PROGRESS_META]?: ShownProgress;
+    /** Only on a task that has printed something. `inStatus` if `statusMessage` is its latest line. */
+    [OUTPUT_META]?: { cursor: number; inStatus?: true };
     /** Only on a task that is linked to others, or has waits other than questions. */
     [WORKFLOW_META]?: Partial<
       Record<'parent' | 'children' | 'waits' | 'retryOf' | 'retriedAs', string>

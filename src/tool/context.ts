@@ -146,7 +146,10 @@ export interface ToolContext<Prepared = undefined> extends TaskContext {
    * A crash between the work and the write repeats the work, so make it safe to repeat.
    */
   step<T>(key: string, work: () => T | Promise<T>): Promise<Stored<T>>;
-  /** Adds lines to what the task's owner may read while it runs. */
+  /**
+   * Adds one or more lines to what the task's owner may read while it runs. A final newline is
+   * implied. Call it freely: of a flood, only the latest is kept.
+   */
   output(text: string): void;
   /**
    * Runs a program, with no shell, in a fresh folder. It has the worker's rights. It ends with the

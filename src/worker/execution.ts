@@ -19,7 +19,7 @@ import { type AttemptInput, runAttempt, runCleanup } from './attempt/attempt.js'
 import { Control } from './attempt/control.js';
 import { classify, type Exit, resultRefused } from './attempt/ending.js';
 import { ProgressThrottle } from './attempt/progress.js';
-import { LogBatcher } from './attempt/task-log.js';
+import { LogBatcher, type OnMessage } from './attempt/task-log.js';
 import { admitChild } from './children.js';
 import { runIsolated } from './isolation/isolated-attempt.js';
 import type { HeldTask } from './locks.js';
@@ -202,9 +202,16 @@ export class Execution implements HeldTask {
         (err: unknown) => log.warn({ err }, 'Progress could not be recorded'),
       ),
     );
-    const messages = this.#logBatcher(claim);
+    const { batcher, onMessage } = this.#taskLog(claim);
     const journal = this.#journal(claim, loaded);
-    const deps = { journal, control, log, onMessage: messages?.add, progress: throttle.report };
+    const deps = {
+      journal,
+      control,
+      log,
+      onMessage,
+      output: batcher.print,
+      progress: throttle.report,
+    };
     const exit = await (tool.isolate
       ? runIsolated(tool, input, { ...deps, catalog, settings })
       : runAttempt(tool, input, {
@@ -213,7 +220,7 @@ export class Execution implements HeldTask {
           ...deps,
         }));
     throttle.close();
-    if (messages) await messages.close();
+    await batcher.close();
 
     const now = performance.now();
     const reason = control.reason?.kind;
@@ -246,13 +253,14 @@ export class Execution implements HeldTask {
     };
   }
 
-  #logBatcher(claim: Claim): LogBatcher | undefined {
-    if (!claim.task.taskLogs) return undefined;
-    const onError = (err: unknown): void => this.#log.warn({ err }, 'Messages could not be kept');
-    return new LogBatcher(
-      (lines) => claim.log(lines).catch(onError),
+  #taskLog(claim: Claim): { batcher: LogBatcher; onMessage?: OnMessage } {
+    const onError = (err: unknown): void =>
+      this.#log.warn({ err }, 'Messages or output could not be kept');
+    const batcher = new LogBatcher(
+      (lines, output) => claim.log(lines, output).catch(onError),
       () => this.deps.processes.now(),
     );
+    return { batcher, onMessage: claim.task.taskLogs && batcher.add };
   }
 
   async #commit(claim: Claim, ending: Ending): Promise<Finished> {
@@ -277,7 +285,7 @@ export class Execution implements HeldTask {
     this.#stage = 'cleaning';
     const control = (this.#control = new Control(this.deps.settings.abortGrace));
     const loaded = this.#open(claim);
-    const messages = this.#logBatcher(claim);
+    const { batcher, onMessage } = this.#taskLog(claim);
     const ending = await traceCleanup(claim, async () => {
       if (!loaded) return 'failed';
       const files = createFiles({ store: this.deps.files.store, catalog: loaded.catalog });
@@ -286,10 +294,10 @@ export class Execution implements HeldTask {
         control,
         files,
         log: this.#log,
-        onMessage: messages?.add,
+        onMessage,
       });
     });
-    await messages?.close();
+    await batcher.close();
     await claim.cleaned(ending, backoff(claim.task.failures + 1));
   }
 }

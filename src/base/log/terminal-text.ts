@@ -12,3 +12,17 @@ export function oneLine(text: string): string {
 export function manyLines(text: string): string {
   return text.replace(/[^\n\t]+/g, (part) => oneLine(part.replace(/\r$/, '')));
 }
+
+// Colours, cursor moves and titles.
+// oxlint-disable-next-line no-control-regex
+const ESCAPES = /\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\))/g;
+const UNSAFE_IN_LINES = new RegExp(`(?![\\n\\t])${UNSAFE.source}`, 'gu');
+
+/** As `manyLines`, but it removes what that spells out. A carriage return ends a line. */
+export function withoutControls(text: string): string {
+  return text
+    .replace(ESCAPES, '')
+    .replace(/\r\n?/g, '\n')
+    .replace(UNSAFE_IN_LINES, '')
+    .toWellFormed();
+}

@@ -2,13 +2,14 @@ import { oneLine } from '../../base/log/terminal-text.js';
 import type { Connection } from '../../client/connection.js';
 import { type Question, questionsIn } from '../../client/questions.js';
 import type { Progress } from '../../task/attempt.js';
-import { outcomeOf, PROGRESS_META, type WireTask } from '../../task/wire.js';
+import { RUNNING } from '../../task/status-message.js';
+import { outcomeOf, OUTPUT_META, PROGRESS_META, type WireTask } from '../../task/wire.js';
 import { forShell } from '../paths.js';
 import type { ClientFlags } from './client.js';
 import type { Prompt } from './prompt.js';
 import { StatusLine } from './status-line.js';
 
-/** Shows a task's progress and asks its questions until it ends. It outlasts server restarts. */
+/** Shows a task's progress and output, and asks its questions until it ends. It outlasts server restarts. */
 export async function follow(
   connection: Connection,
   taskId: string,
@@ -60,10 +61,21 @@ export async function follow(
     }
     // Until its next state comes, the task's message is about a question that has been answered.
     if (next || task.status === 'working')
-      status.show(task.statusMessage, fractionOf(task._meta?.[PROGRESS_META]));
+      status.show(
+        task._meta?.[OUTPUT_META]?.inStatus ? RUNNING : task.statusMessage,
+        fractionOf(task._meta?.[PROGRESS_META]),
+      );
   }
 
-  for await (task of patient.follow(taskId)) show();
+  const readNew = patient.outputReader();
+  for await (const next of patient.follow(taskId)) {
+    // Output waits while a person types.
+    const output = asking && !outcomeOf(next) ? undefined : await readNew(next);
+    if (output?.dropped) status.print(`[${output.dropped} characters of output were dropped]\n`);
+    if (output) status.print(output.text);
+    task = next;
+    show();
+  }
   return task;
 }
 

@@ -1,4 +1,4 @@
-import { oneLine } from '../../base/log/terminal-text.js';
+import { manyLines, oneLine } from '../../base/log/terminal-text.js';
 
 const BAR_WIDTH = 24;
 /** How often progress is written to something that is not a terminal. */
@@ -19,6 +19,12 @@ export class StatusLine {
     if (fraction !== undefined) this.#shownAt = performance.now();
     // Wrapping is off while it is written, or a long line would leave its first rows behind.
     stderr.write(stderr.isTTY ? `\r\x1b[K\x1b[?7l${line}\x1b[?7h` : `${line}\n`);
+  }
+
+  /** Writes whole lines above it. On a terminal, the next `show` draws it again. */
+  print(lines: string): void {
+    if (process.stderr.isTTY) this.clear();
+    process.stderr.write(manyLines(lines));
   }
 
   clear(): void {

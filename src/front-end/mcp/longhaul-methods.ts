@@ -14,6 +14,7 @@ export const LONGHAUL_METHODS: ReadonlyMap<string, Method> = new Map<string, Met
   ['longhaul/tasks/list', listMethod],
   ['longhaul/tasks/retry', retry],
   ['longhaul/tasks/logs', logs],
+  ['longhaul/tasks/output', output],
 ]);
 
 async function retry(
@@ -23,6 +24,16 @@ async function retry(
 ): Promise<object> {
   if (typeof force !== 'boolean') throw new InvalidRequest('"force" must be true or false.');
   return { taskId: (await api.tasks.retry(caller, taskId, force)).taskId };
+}
+
+function output(
+  api: FrontEndApi,
+  caller: Caller,
+  { taskId, cursor = 0 }: JsonObject,
+): Promise<object> {
+  if (typeof cursor !== 'number' || !Number.isSafeInteger(cursor) || cursor < 0)
+    throw new InvalidRequest('"cursor" must be the number that an earlier reply gave.');
+  return api.tasks.output(caller, taskId, cursor);
 }
 
 async function logs(api: FrontEndApi, caller: Caller, { taskId }: JsonObject): Promise<object> {

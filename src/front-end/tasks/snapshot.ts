@@ -1,4 +1,5 @@
 import type { TaskSeal } from '../../redis/sealing.js';
+import type { OutputPage } from '../../task/output.js';
 import { progressOf, type ShownProgress } from '../../task/progress.js';
 import { type Ability, ASK_AGAIN_AFTER, canAsk, type Question } from '../../task/question.js';
 import type { TaskRecord } from '../../task/record.js';
@@ -31,6 +32,10 @@ export interface TaskSnapshot {
   answerCommand?: string;
   /** Present only where it was asked for, and the task has one. */
   result?: ToolResult;
+  /** The latest line of its output, while it runs. */
+  line?: string;
+  /** Present only where it was asked for, and the task has printed something. */
+  output?: OutputPage;
   seal: TaskSeal;
 }
 
@@ -50,14 +55,16 @@ export function snapshotOf(
       return sealed ? { ...seal.open('question', sealed, waitId), waitId, dismissed } : [];
     });
   const reason = seal.message(record.outcome ? record.reason : record.delay?.message);
+  const line = record.state === 'running' ? seal.message(record.output?.line) : undefined;
   return {
     id: record.id,
     record,
-    statusMessage: describeStatus(record, { progress, questions, reason, ...details }),
+    statusMessage: describeStatus(record, { progress, questions, reason, line, ...details }),
     ttl: timeToLive(record),
     pollInterval: pollInterval(now - startOf(record)),
     progress,
     questions,
+    line,
     answerCommand: details.answerCommand,
     seal,
   };

@@ -3,6 +3,8 @@ import { isId } from '../../base/id.js';
 import { traceCreation } from '../../process/tracing.js';
 import type { Processes } from '../../redis/processes.js';
 import type { LogLine } from '../../task/attempt.js';
+import { LIMITS } from '../../task/limits.js';
+import type { OutputPage } from '../../task/output.js';
 import { mayUse } from '../../task/owner.js';
 import type { Answer } from '../../task/question.js';
 import type { TaskRecord } from '../../task/record.js';
@@ -99,6 +101,21 @@ export class TaskService {
     throw new InvalidRequest(
       "The task's messages were not kept. A server that is started with --task-logs keeps those of the tasks that it makes from then on.",
     );
+  }
+
+  /** All that is kept of what the task has printed since `cursor`. */
+  async output(caller: Caller, taskId: unknown, cursor: number): Promise<OutputPage> {
+    return this.deps.records.readOutput(await this.#read(caller, taskId), cursor, Infinity);
+  }
+
+  /** The same task, with as much of its output since `cursor` as a handle shows. */
+  async withOutput(task: TaskSnapshot, cursor = 0): Promise<TaskSnapshot> {
+    if (!task.record.output || task.result) return task;
+    // A handle without its output is better than none: the client may not have the task's id yet.
+    const output = await this.deps.records
+      .readOutput(task.record, cursor, LIMITS.outputPerHandle)
+      .catch(() => undefined);
+    return { ...task, output };
   }
 
   /**

@@ -21,6 +21,7 @@ import { exec } from '../exec/exec.js';
 import type { Control } from './control.js';
 import { endWith, type Exit, exitOf } from './ending.js';
 import { Memos } from './memos.js';
+import type { OnOutput } from './output-buffer.js';
 import { retrace } from './retrace.js';
 import { toResult } from './returned.js';
 import { Steps } from './steps.js';
@@ -59,6 +60,7 @@ export interface AttemptDeps {
   /** Told of each message of `ctx.log`, if the task keeps them. */
   onMessage?: OnMessage;
   progress: ToolContext['progress'];
+  output: OnOutput;
   /** The built-in `download`, if this process has it. */
   download?: Tool;
   /** In place of `LINGER`. */
@@ -185,7 +187,11 @@ function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): Resumable
       waits.noteActivity();
       deps.progress(done, total, detail);
     },
-    output: () => waits.noteActivity(),
+    output(text: unknown) {
+      waits.noteActivity();
+      // A tool in JavaScript may pass a number or a Buffer.
+      deps.output(String(text));
+    },
     exec: (argv, options = {}) =>
       control.track((signal) => exec(argv, options, { ctx, signal, download: deps.download })),
     step: (key, work) => steps.run(key, work) as never,

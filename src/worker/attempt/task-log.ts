@@ -1,7 +1,9 @@
 import { LIMITS } from '../../task/limits.js';
 import type { LogLine } from '../../task/attempt.js';
+import type { Output } from '../../task/output.js';
 import { asMessage } from '../../task/result.js';
 import type { ToolLog } from '../../tool/context.js';
+import { type OnOutput, OutputBuffer } from './output-buffer.js';
 
 export type OnMessage = (level: LogLine['level'], message: string) => void;
 
@@ -24,16 +26,17 @@ export function withMessagesTo(onMessage: OnMessage | undefined, log: ToolLog): 
   return Object.assign(Object.create(log) as ToolLog, Object.fromEntries(methods) as ToolLog);
 }
 
-/** Turns any number of messages into a few writes a second, one at a time. */
+/** Turns any number of messages, and any amount of output, into a few writes a second, one at a time. */
 export class LogBatcher {
   #pending: LogLine[] = [];
+  readonly #output = new OutputBuffer();
   #writing?: Promise<void>;
   #timer?: NodeJS.Timeout;
   #closed = false;
 
   /** `write` must not reject. */
   constructor(
-    private readonly write: (lines: LogLine[]) => Promise<void>,
+    private readonly write: (lines: LogLine[], output?: Output) => Promise<void>,
     private readonly now: () => number,
   ) {}
 
@@ -44,18 +47,29 @@ export class LogBatcher {
     if (!this.#writing && !this.#timer) this.#send();
   };
 
-  /** Resolves once every message so far has been written. Later ones are dropped. */
+  readonly print: OnOutput = (text, dropped) => {
+    if (this.#closed) return;
+    this.#output.add(text, dropped);
+    if (!this.#writing && !this.#timer) this.#send();
+  };
+
+  /** Resolves once everything so far has been written. What comes later is dropped. */
   async close(): Promise<void> {
     this.#closed = true;
     await this.#writing;
     clearTimeout(this.#timer);
-    if (this.#pending.length > 0) await this.write(this.#pending.splice(0));
+    await this.#writePending();
+  }
+
+  #writePending(): Promise<void> | undefined {
+    const output = this.#output.isEmpty ? undefined : this.#output.take();
+    if (!output && this.#pending.length === 0) return undefined;
+    return this.write(this.#pending.splice(0), output);
   }
 
   #send(): void {
     this.#timer = undefined;
-    if (this.#pending.length === 0) return;
-    this.#writing = this.write(this.#pending.splice(0)).then(() => {
+    this.#writing = this.#writePending()?.then(() => {
       this.#writing = undefined;
       this.#timer = setTimeout(() => this.#send(), INTERVAL);
     });

@@ -57,6 +57,8 @@ export async function runIsolated(
         return log[message.level](message.fields, message.message);
       case 'message':
         return deps.onMessage?.(message.level, message.message);
+      case 'output':
+        return deps.output(message.text, message.dropped);
       case 'waiting':
         return control.onWaiting?.(message.waiting);
       case 'stopping':

@@ -33,6 +33,7 @@ export type ToolMessage =
   | { kind: 'progress'; args: Parameters<ToolContext['progress']> }
   | { kind: 'log'; level: keyof ToolLog; fields: object; message?: string }
   | { kind: 'message'; level: keyof ToolLog; message: string }
+  | { kind: 'output'; text: string; dropped: number }
   | { kind: 'waiting'; waiting: boolean }
   | { kind: 'stopping' }
   | { kind: 'ended'; exit: Exit; reason?: AbortReason['kind'] };

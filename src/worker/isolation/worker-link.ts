@@ -2,11 +2,15 @@ import { isJsonObject } from '../../base/json.js';
 import type { ToolContext, ToolLog } from '../../tool/context.js';
 import type { AbortReason } from '../../tool/errors.js';
 import type { Exit } from '../attempt/ending.js';
+import { type OnOutput, OutputBuffer } from '../attempt/output-buffer.js';
 import type { OnMessage } from '../attempt/task-log.js';
 import type { Envelope, Services, ToolMessage, WorkerMessage } from './messages.js';
 
 /** The least time between two reports of progress. The worker throttles them further. */
 const PROGRESS_GAP = 50;
+/** So many reports of output may be sent in each span. A few lines then outlive a crash that follows them. */
+const OUTPUT_BURST = 8;
+const OUTPUT_SPAN = 50;
 
 /** The worker, as the process of an isolated tool reaches it. */
 export class WorkerLink {
@@ -15,6 +19,11 @@ export class WorkerLink {
   #progress?: Parameters<ToolContext['progress']>;
   #progressSentAt = -Infinity;
   #progressTimer?: NodeJS.Timeout;
+  readonly #output = new OutputBuffer();
+  #outputSpan = { from: -Infinity, sent: 0 };
+  #outputTimer?: NodeJS.Timeout;
+  /** The channel is full, and whatever is sent now would pile up in memory. */
+  #backedUp = false;
 
   readonly services: Services = {
     remember: (...args) => this.#request('remember', args),
@@ -50,10 +59,34 @@ export class WorkerLink {
     else this.#progressTimer ??= setTimeout(() => this.#flushProgress(), PROGRESS_GAP);
   };
 
+  /** Goes by the clock too. */
+  readonly output: OnOutput = (text) => {
+    this.#output.add(text);
+    this.#offerOutput();
+  };
+
   end(exit: Exit, reason: AbortReason['kind'] | undefined): void {
+    this.#flushOutput();
     this.#flushProgress();
     const error = 'error' in exit && portable({ error: exit.error });
     this.report({ kind: 'ended', exit: { ...exit, ...error }, reason });
+  }
+
+  #offerOutput(): void {
+    const now = performance.now();
+    if (now - this.#outputSpan.from >= OUTPUT_SPAN) this.#outputSpan = { from: now, sent: 0 };
+    if (!this.#backedUp && this.#outputSpan.sent++ < OUTPUT_BURST) return this.#flushOutput();
+    if (this.#outputTimer) return;
+    this.#outputTimer = setTimeout(() => {
+      this.#outputTimer = undefined;
+      this.#offerOutput();
+    }, OUTPUT_SPAN);
+  }
+
+  #flushOutput(): void {
+    if (this.#output.isEmpty) return;
+    const envelope: Envelope = { longhaul: { kind: 'output', ...this.#output.take() } };
+    this.#backedUp = process.send?.(envelope, () => (this.#backedUp = false)) === false;
   }
 
   #flushProgress(): void {

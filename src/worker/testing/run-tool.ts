@@ -66,6 +66,8 @@ export interface ToolRun<Output = unknown> {
   error?: unknown;
   /** Every call of `ctx.progress`, unthrottled. */
   progress: { done: number; total?: number; message?: string }[];
+  /** What it gave `ctx.output`, over all attempts: the last million characters or so. */
+  printed: string;
   /** How each start of `run` ended. */
   attempts: AttemptEnding[];
   /** What was asked and answered, each once. */
@@ -182,7 +184,7 @@ async function simulate(
     });
   } catch (error) {
     if (!isToolError(error)) throw error;
-    const unstarted = { progress: [], attempts: [], ignoredSignal: false };
+    const unstarted = { progress: [], printed: '', attempts: [], ignoredSignal: false };
     return { ...seen, ...unstarted, outcome: 'tool_error', result: errorResult(error.diagnostics) };
   }
 
@@ -208,7 +210,19 @@ async function simulate(
   }
   const result = ending && 'result' in ending ? ending.result : undefined;
   const output = outcome === 'succeeded' ? result?.structuredContent : undefined;
-  return { ...seen, outcome, result, output, error, progress, attempts, cleanup, ignoredSignal };
+  const printed = task.printed.take().text;
+  return {
+    ...seen,
+    outcome,
+    result,
+    output,
+    error,
+    progress,
+    printed,
+    attempts,
+    cleanup,
+    ignoredSignal,
+  };
 }
 
 function roundTrip(value: unknown): unknown {

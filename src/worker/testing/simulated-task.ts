@@ -12,6 +12,7 @@ import { builtInTool } from '../../tool/registry.js';
 import { type AttemptDeps, type AttemptInput, runAttempt, runCleanup } from '../attempt/attempt.js';
 import { Control } from '../attempt/control.js';
 import { classify } from '../attempt/ending.js';
+import { OutputBuffer } from '../attempt/output-buffer.js';
 import { admitChild } from '../children.js';
 import type { Moments, TaskEvent } from './moments.js';
 import type { ScratchFiles } from './scratch-files.js';
@@ -42,10 +43,13 @@ const ABORT_GRACE = 2000;
 /** What a dead worker's writes come to. */
 const never = (): Promise<never> => new Promise(() => {});
 
+const MAX_PRINTED = 1024 * 1024;
+
 /** Plays the part of Redis and of the workers for one task, around the real runner. */
 export class SimulatedTask {
   readonly attempts: AttemptEnding[] = [];
   readonly progress: { done: number; total?: number; message?: string }[] = [];
+  readonly printed = new OutputBuffer(MAX_PRINTED);
   outcome?: Outcome;
   ending?: Ending;
   /** What the last attempt threw. */
@@ -141,6 +145,7 @@ export class SimulatedTask {
     const exit = await runAttempt(tool, this.#input(1), {
       ...this.#deps(control, (event) => this.#notice(event)),
       progress,
+      output: (text) => control.over || isDead(control) || this.printed.add(text),
       download: builtInTool(tools, 'download'),
       linger: ABORT_GRACE,
       // One that the test has given under that name stands in for it.
@@ -167,7 +172,10 @@ export class SimulatedTask {
     return ending;
   }
 
-  #deps(control: Control, notice: (event: TaskEvent) => void): Omit<AttemptDeps, 'progress'> {
+  #deps(
+    control: Control,
+    notice: (event: TaskEvent) => void,
+  ): Omit<AttemptDeps, 'progress' | 'output'> {
     const { files, log } = this.world;
     const open = new Set<string>();
     const reply = <T>(value: T): Promise<T | Stop> =>

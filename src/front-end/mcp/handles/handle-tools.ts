@@ -22,6 +22,8 @@ export interface Wait {
   first: boolean;
   /** The wait ids of the questions that a person is to answer elsewhere. They do not end the wait. */
   awaited?: string[];
+  /** How much of the task's output the client has seen. */
+  cursor?: number;
   /** Report a task that expires during the wait as a tool error, not a protocol error. */
   errorsForModel?: true;
 }
@@ -63,15 +65,16 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
             description: `The longest to wait. Default ${DEFAULT_WAIT_SECONDS}.`,
           }),
         elapsed: z.number().optional().describe('Copy it from the latest status.'),
+        cursor: z.number().int().min(0).optional().describe('Copy it too, to get only new output.'),
       }),
       annotations: { readOnlyHint: true },
-      async serve({ taskId, seconds = DEFAULT_WAIT_SECONDS }, caller, askable) {
+      async serve({ taskId, seconds = DEFAULT_WAIT_SECONDS, cursor }, caller, askable) {
         const task = await tasks.get(caller, taskId);
         const ms = Math.min(seconds, MAX_WAIT_SECONDS) * 1000;
         const awaited = task.questions
           .filter((question) => !shouldAsk(askable, question) && !isForModel(question, askable))
           .map(({ waitId }) => waitId);
-        return { task, ms, awaited, first: false, errorsForModel: true };
+        return { task, ms, awaited, cursor, first: false, errorsForModel: true };
       },
     }),
     tool({
@@ -100,7 +103,8 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
       outputSchema: HANDLE,
       annotations: { destructiveHint: true, idempotentHint: true },
       async serve({ taskId }, caller, askable) {
-        return handleResult((await tasks.cancel(caller, taskId)).task, askable);
+        const { task } = await tasks.cancel(caller, taskId);
+        return handleResult(await tasks.withOutput(task), askable);
       },
     }),
     tool({
@@ -128,7 +132,7 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
             },
           );
         });
-        return handleResult(await tasks.get(caller, taskId), askable);
+        return handleResult(await tasks.withOutput(await tasks.get(caller, taskId)), askable);
       },
     }),
   ];

@@ -7,7 +7,7 @@ import { type OpenQuestion, shouldAsk, type TaskSnapshot } from '../../tasks/sna
 
 /** What a client without Tasks holds in place of a task. */
 export function handleOf(task: TaskSnapshot): JsonObject {
-  const { record, questions } = task;
+  const { record, questions, output } = task;
   return {
     taskId: task.id,
     status: statusOf(record),
@@ -17,6 +17,9 @@ export function handleOf(task: TaskSnapshot): JsonObject {
     createdAt: new Date(record.createdAt).toISOString(),
     progress: task.progress,
     questions: questions.length > 0 ? questions.map(showQuestion) : undefined,
+    outputDropped: output?.dropped || undefined,
+    output: output?.text || undefined,
+    cursor: output?.cursor,
   };
 }
 
@@ -59,7 +62,7 @@ function advise(task: TaskSnapshot, askable: Ability[]): string {
   const { outcome, tool, createdAt } = task.record;
   // Gemini CLI takes five equal calls in a row for a loop, so each wait's arguments differ.
   const elapsed = Math.round((Date.now() - createdAt) / 1000);
-  const wait = `call wait_task with ${JSON.stringify({ taskId: task.id, elapsed })}`;
+  const wait = `call wait_task with ${JSON.stringify({ taskId: task.id, elapsed, cursor: task.output?.cursor })}`;
   if (outcome === 'cancelled')
     return 'The task was cancelled. Do not start it again unless the user asks.';
   if (outcome) return `The task has ended. For what came of it, ${wait}.`;

@@ -89,7 +89,7 @@ export class Handles {
   /** Sends progress until the task ends, and returns its result, or a handle if time runs out. */
   async wait(
     exchange: Exchange,
-    { task, ms, first, awaited = [], errorsForModel }: Wait,
+    { task, ms, first, awaited = [], cursor, errorsForModel }: Wait,
     options: WaitOptions,
   ): Promise<ToolResult | TaskSnapshot> {
     const { api } = this;
@@ -128,7 +128,7 @@ export class Handles {
     }
 
     if (first) await cancelIfAbandoned(api, exchange, task.id, options.disconnectCancels);
-    return stopped ? latest : resultOf(latest, askable);
+    return stopped ? latest : resultOf(await api.tasks.withOutput(latest, cursor), askable);
   }
 
   /** The error for a name that is no tool's, with the nearest name that the caller may use. */

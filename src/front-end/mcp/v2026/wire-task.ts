@@ -1,7 +1,7 @@
 import type { JsonObject } from '../../../base/json.js';
 import { type Ability, canAsk, type Question } from '../../../task/question.js';
 import { describeChildren, describeWaits, diagnosticsOf } from '../../../task/status-message.js';
-import { DIAGNOSTICS_META, PROGRESS_META, WORKFLOW_META } from '../../../task/wire.js';
+import { DIAGNOSTICS_META, OUTPUT_META, PROGRESS_META, WORKFLOW_META } from '../../../task/wire.js';
 import type { TaskSnapshot } from '../../tasks/snapshot.js';
 import { requestFor } from '../call-params.js';
 import { errorOfTask } from '../failure.js';
@@ -30,6 +30,11 @@ export function detailedTask(task: TaskSnapshot, askable: Ability[]): JsonObject
   if (record.outcome && !task.result) {
     const diagnostics = { ...diagnosticsOf(record, record.outcome), message: task.statusMessage };
     wire._meta = { [DIAGNOSTICS_META]: diagnostics };
+  }
+  if (record.output) {
+    const inStatus = task.statusMessage === task.line || undefined;
+    const output = { cursor: record.output.position, inStatus };
+    wire._meta = { ...(wire._meta as JsonObject), [OUTPUT_META]: output };
   }
   const { parent, children, waits, retryOf, retriedAs } = record;
   if (parent || children || waits || retryOf || retriedAs) {
