@@ -24,6 +24,10 @@ const CLI_SETTINGS = SETTINGS.extend({
       help: 'modules (`.ts`, `.js`, `.mjs`) whose exported tools join the built-in ones',
     },
   ),
+  commands: optionalSetting(
+    parsed(text, (path) => resolve(path)),
+    { value: 'path', otherwise: 'none', help: 'a JSON file of programs to offer as tools' },
+  ),
   wrap: optionalSetting(
     parsed(text, (path) => resolve(path)),
     {

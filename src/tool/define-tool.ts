@@ -152,7 +152,7 @@ export const RATE_LIMIT = z.strictObject(
   },
 );
 
-const DEFINITION = z.object({
+export const DEFINITION = z.object({
   name: z.string().regex(/^[\w.-]{1,128}$/, 'use 1 to 128 letters, digits, "_", "-" or "."'),
   title: z.string().optional(),
   description: z.string(),

@@ -28,6 +28,7 @@ test.each<[string, Record<string, string>, string?]>([
   ['is the same project', { LONGHAUL_TRANSFER_TIMEOUT: '1h' }],
   ['is another project', { LONGHAUL_DOWNLOAD_ROOT: '/data' }],
   ['is another project', { LONGHAUL_REMOTES: '/remotes.json' }],
+  ['is another project', { LONGHAUL_COMMANDS: '/commands.json' }],
   ['is another project', {}, '/other'],
 ])('a launch %s with %o', (expected, change, cwd) => {
   const [before, after] = [idOf({}), idOf(change, cwd)];

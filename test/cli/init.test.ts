@@ -21,6 +21,7 @@ test('init writes a project that depends on the copy that wrote it', async () =>
 
   const tarball = join(project, dependencies.longhaul.replace('file:', ''));
   const packed = execFileSync('tar', ['-tzf', tarball], { encoding: 'utf8' });
+  expect(packed).toContain('package/commands.schema.json\n');
   expect(packed).toContain('package/docs/tools.md\n');
 });
 

@@ -43,15 +43,10 @@ describe.concurrent('the examples', () => {
     expect(payments.refunds.size).toBe(1);
   });
 
-  test('stop their child process on a cancel, and leave no half of a file', async () => {
-    const run = await runTool(compressFile, (files) => files.write('a', Buffer.alloc(8 << 20)), {
-      cancelAfter: { progress: 1 },
-    });
-    expect(run).toMatchObject({
-      outcome: 'cancelled',
-      ignoredSignal: false,
-      files: [{ name: 'a' }],
-    });
+  test('compress a file under its own name', async () => {
+    const run = await runTool(compressFile, (files) => files.write('a b.txt', 'text'));
+    expect(run.output).toMatchObject({ name: 'a b.txt.gz' });
+    expect(String(gunzipSync(run.files.at(-1)!.content))).toBe('text');
   });
 
   test('add up the months that they can, and name the others', async () => {

@@ -42,12 +42,15 @@ export const ADDRESS = z.object({
 });
 type Entry = z.output<typeof ADDRESS>;
 
+/** What `${workspaceFolder}` is in the file at `path`. */
+export function workspaceOf(path: string): string {
+  const folder = dirname(path);
+  return /^\.(vscode|cursor|gemini|roo)$/.test(basename(folder)) ? dirname(folder) : folder;
+}
+
 /** Throws a `RangeError` that says what is wrong with the entry. */
 export function addressOf(entry: Entry, deps: ConfigDeps): Address {
-  const folder = dirname(deps.path);
-  const workspace = /^\.(vscode|cursor|gemini|roo)$/.test(basename(folder))
-    ? dirname(folder)
-    : folder;
+  const workspace = workspaceOf(deps.path);
   const fill = (text: string): string => expand(text, deps.env, workspace);
   const fillAll = (values: Entry['env']): Record<string, string> =>
     Object.fromEntries(

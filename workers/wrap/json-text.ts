@@ -6,11 +6,12 @@ import {
   parseTree,
   printParseErrorCode,
 } from 'jsonc-parser';
+import { SetupError } from '../../src/base/errors.js';
 
 const MAX_LENGTH = 16 * 1024 * 1024;
 
 /** JSON that may have comments and trailing commas. Throws a `RangeError` that names the line. */
-export function parseJsonText(text: string): unknown {
+export function parseJsonText(text: string, { numbersAsTyped = true } = {}): unknown {
   if (text.length > MAX_LENGTH) throw new RangeError('it is over the limit of 16 MiB');
   const at = (offset: number): string => {
     const lines = text.slice(0, offset).split('\n');
@@ -32,15 +33,34 @@ export function parseJsonText(text: string): unknown {
       `${JSON.stringify(repeated.value)} is given twice (${at(repeated.offset)})`,
     );
   }
-  if (root) keepDigits(root, text);
+  if (root && numbersAsTyped) keepDigits(root, text);
   return root && getNodeValue(root);
 }
 
 /** The line of the value at `keys`, or of the nearest one around it that is there. */
-export function lineOf(text: string, keys: string[]): number {
+function lineOf(text: string, keys: (string | number)[]): number {
   const root = parseTree(text, [], { allowTrailingComma: true });
   const nodes = keys.map((_key, at) => root && findNodeAtLocation(root, keys.slice(0, at + 1)));
-  return text.slice(0, nodes.findLast(Boolean)?.parent?.offset ?? 0).split('\n').length;
+  const node = nodes.findLast(Boolean);
+  const start = node?.parent?.type === 'property' ? node.parent : node;
+  return text.slice(0, start?.offset ?? 0).split('\n').length;
+}
+
+/** The error that names the line and the key of a mistake in the file at `path`. */
+export function mistakeAt(
+  path: string,
+  text: string,
+  keys: (string | number)[],
+  problem: string,
+): SetupError {
+  // A whole header, with its token, may have been pasted as a key.
+  const place = keys
+    .map((key) => JSON.stringify(typeof key === 'number' ? key : key.replace(/[\s:=].*/s, '…')))
+    .join('.');
+  const end = problem.endsWith('?') ? '' : '.';
+  return new SetupError(
+    `Correct ${path}, line ${lineOf(text, keys)}${place && `, at ${place}`}: ${problem}${end}`,
+  );
 }
 
 /** An id such as 812345678901234567, or a version such as 3.10, becomes the text that was typed. */

@@ -29,13 +29,20 @@ const MANIFEST_PATH = createRequire(import.meta.url).resolve('longhaul/package.j
 
 const MANIFEST = JSON.parse(readFileSync(MANIFEST_PATH, 'utf8')) as Manifest;
 const TARBALL = `longhaul-${MANIFEST.version}.tgz`;
-const TEMPLATES = ['tools.ts', 'tools.test.ts', 'tsconfig.json', 'README.md', '.gitignore'];
+const TEMPLATES = [
+  'commands.jsonc',
+  'tools.ts',
+  'tools.test.ts',
+  'tsconfig.json',
+  'README.md',
+  '.gitignore',
+];
 const VENDORED = `vendor/${TARBALL}`;
 
 export function addInitCommand(program: Command): void {
   program
     .command('init')
-    .description('write a starter project, with one resumable tool and its test')
+    .description('write a starter project, with a command, a resumable tool and its test')
     .argument('[directory]', 'where to write it', '.')
     .action(initProject);
 }
@@ -92,7 +99,8 @@ function manifestFor(folder: string): object {
     type: 'module',
     engines,
     scripts: {
-      start: 'longhaul start --tools tools.ts --watch --keep-failed --task-logs',
+      start:
+        'longhaul start --tools tools.ts --commands commands.jsonc --watch --keep-failed --task-logs',
       call: 'longhaul call',
       test: 'jiti tools.test.ts',
       typecheck: 'tsc',

@@ -65,8 +65,11 @@ export function addServerCommands(program: Command): void {
 
 async function start(launched: Launch, watch: boolean): Promise<void> {
   const { settings, lifetime } = launched;
-  if (watch && !settings.tools && !settings.wrap) {
-    throw new SetupError('--watch has nothing to watch.', 'Name your tools module with --tools.');
+  if (watch && !settings.tools && !settings.commands && !settings.wrap) {
+    throw new SetupError(
+      '--watch has nothing to watch.',
+      'Name your tools module with --tools, or a file with --commands.',
+    );
   }
   const { Supervisor } = await import('../supervisor/supervisor.js');
   const supervisor = await Supervisor.claim(launched);

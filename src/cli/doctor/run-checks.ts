@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { missingPrograms } from '../../../workers/commands/installed.js';
 import { messageOf, SetupError, Unavailable } from '../../base/errors.js';
 import { describeAddress } from '../../base/net/redis-address.js';
 import { generatedSecret } from '../../base/secret/generated.js';
@@ -12,10 +13,12 @@ import { RedisFault, reportableFaultOf } from '../../redis/fault.js';
 import { Maintenance } from '../../redis/maintenance.js';
 import type { Namespace } from '../../redis/namespace.js';
 import type { ProcessInfo } from '../../redis/processes.js';
-import { fatal, incompatibility } from '../../redis/server-info.js';
+import { fatal, incompatibility, warning } from '../../redis/server-info.js';
 import { Subscriber } from '../../redis/subscriber.js';
 import type { Settings } from '../../settings/settings.js';
+import { readCommands } from '../load-tools.js';
 import { Deployment } from '../redis/deployment.js';
+import type { CliSettings } from '../settings.js';
 import {
   type Check,
   checkPools,
@@ -28,7 +31,8 @@ import {
 const PROBE_TIMEOUT = 10_000;
 
 /** Yields each check as it is made. */
-export async function* runChecks(settings: Settings): AsyncGenerator<Check> {
+export async function* runChecks(settings: CliSettings): AsyncGenerator<Check> {
+  if (settings.commands) yield checkCommands(settings);
   if (settings.oauthIssuer) yield await checkIssuer(new Issuer(settings.oauthIssuer, settings));
   let deployment: Deployment;
   try {
@@ -61,6 +65,24 @@ export async function* runChecks(settings: Settings): AsyncGenerator<Check> {
   } finally {
     subscriber.close();
     await deployment.close();
+  }
+}
+
+/** What only workers need is a warning, since this may be the machine of a front end. */
+function checkCommands(settings: CliSettings): Check {
+  try {
+    const commands = readCommands(settings);
+    const findings = [
+      ...commands.flatMap(({ unset }) =>
+        unset ? warning(unset.reason, 'Set it on every worker.') : [],
+      ),
+      ...missingPrograms(commands, process.env.PATH).map((problem) =>
+        warning(problem, 'Install it on every worker, or correct "run".'),
+      ),
+    ];
+    return { name: 'commands', summary: commands.map(({ name }) => name).join(', '), findings };
+  } catch (error) {
+    return failedWith('commands', error);
   }
 }
 

@@ -36,7 +36,7 @@ export function configurationId(settings: CliSettings, cwd: string, env: Environ
     .toSorted(([a], [b]) => (a < b ? -1 : 1));
 
   const { tools = [], wrap, allowHosts, allowBuckets, uploadRoot, store, s3Endpoint } = settings;
-  const { downloadRoot, remotes } = settings;
+  const { downloadRoot, remotes, commands } = settings;
   const project = [
     [cwd, tools, wrap, allowHosts, allowBuckets, uploadRoot, store, s3Endpoint],
     variables
@@ -44,6 +44,7 @@ export function configurationId(settings: CliSettings, cwd: string, env: Environ
       .map(([name, value = '']) => [name, CREDENTIAL.test(name) || withoutPassword(value)]),
     // Only if set: stored tasks have this digest in their pool's name, and are adopted by it.
     ...(downloadRoot || remotes ? [downloadRoot, remotes] : []),
+    ...(commands ? [{ commands }] : []),
   ];
   const rest = [
     [process.execPath, ENTRY, VERSION],
@@ -53,7 +54,7 @@ export function configurationId(settings: CliSettings, cwd: string, env: Environ
     ),
     // Workers load these once, so an edit needs new workers.
     tools
-      .concat(wrap ?? [], remotes ?? [])
+      .concat(wrap ?? [], remotes ?? [], commands ?? [])
       .map((path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs),
   ];
   return [project, rest]

@@ -15,7 +15,7 @@ export async function reloadOnChange(
 ): Promise<void> {
   const stopped = new AbortController();
   void lifetime.stop.then(() => stopped.abort());
-  const named = (settings.tools ?? []).concat(settings.wrap ?? []);
+  const named = (settings.tools ?? []).concat(settings.commands ?? [], settings.wrap ?? []);
   let files = supervisor.toolFiles;
   let loadedSince = performance.timeOrigin;
   for (;;) {

@@ -103,3 +103,22 @@ test('start --watch gives up a load that hangs, and takes the next save', async 
   await start.logged(/Reloaded the tools/);
   expect(await start.stop()).toBe(0);
 });
+
+test('start --watch reloads a file of commands', async () => {
+  const cwd = temporaryDirectory();
+  const save = (word: string) =>
+    writeFileSync(
+      join(cwd, 'c.json'),
+      JSON.stringify({ say: { description: '', run: ['echo', word] } }),
+    );
+  save('old');
+  const flags = ['--no-auth', '--port', '0', '--admin-port', '0', '--workers', '1'];
+  const start = longhaul(['start', '--commands', 'c.json', '--watch', ...flags], { cwd });
+  onTestFinished(async () => void (await start.stop()));
+  const client = new Wire2026(await until(() => /MCP +(\S+)/.exec(start.stdout)?.[1]));
+  const said = async () => (await client.run('say')).result.structuredContent.output.trim();
+  expect(await said()).toBe('old');
+  save('new');
+  await start.logged(/Reloaded the tools/);
+  await until(async () => (await said().catch(() => '')) === 'new');
+});

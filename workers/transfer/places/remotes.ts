@@ -8,7 +8,7 @@ import { readTextFile } from '../../../src/base/text-file.js';
 import { parsed, parseHttpUrl } from '../../../src/settings/kinds.js';
 import { isAnonymous } from '../../../src/task/owner.js';
 import { type Environment, expand, UnsetVariable } from '../../wrap/address.js';
-import { lineOf, parseJsonText } from '../../wrap/json-text.js';
+import { mistakeAt, parseJsonText } from '../../wrap/json-text.js';
 import { isHubAddress, isWebAddress } from '../address.js';
 import { HEADERS } from '../arguments.js';
 import { failure } from '../failures.js';
@@ -112,13 +112,8 @@ function parseRoot(url: string): string {
 
 /** Throws a `SetupError` that names the line at fault. */
 export function parseRemotes(source: string, path: string, env: Environment): Entry[] {
-  const wrongAt = (keys: string[], problem: string): SetupError => {
-    // A whole header, with its token, may have been pasted as a key.
-    const place = keys.map((key) => JSON.stringify(key.replace(/[\s:=].*/s, '…'))).join('.');
-    return new SetupError(
-      `Correct ${path}, line ${lineOf(source, keys)}, at ${place}: ${problem}.`,
-    );
-  };
+  const wrongAt = (keys: string[], problem: string): SetupError =>
+    mistakeAt(path, source, keys, problem);
 
   function checked<T>(schema: z.ZodType<T>, name: string, value: unknown): T {
     const { data, error } = schema.safeParse(value);
