@@ -3,6 +3,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../base/errors.js';
+import { childEnv } from './child-env.js';
 
 /** Windows has none, and itself ends a child that is not `detached` along with its parent. */
 export const HAS_GROUPS: boolean = process.platform !== 'win32';
@@ -28,7 +29,7 @@ function tellWatcher(): void {
   if (!watcher) {
     watcher = spawn('/bin/sh', ['-c', WATCHER, 'longhaul-watch'], {
       detached: true,
-      env: { PATH: process.env.PATH },
+      env: childEnv({}),
       stdio: ['pipe', 'ignore', 'ignore'],
     });
     for (const event of ['error', 'exit']) watcher.on(event, () => (watcher = undefined));

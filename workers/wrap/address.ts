@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
 import { z } from 'zod';
 import type { ProxySettings } from '../../src/base/net/proxy.js';
+import { childEnv } from '../../src/worker/child-env.js';
 import { isScript, splitWords, type Word } from './command-line.js';
 
 export type Address =
@@ -16,11 +17,6 @@ export interface ConfigDeps {
   proxies?: ProxySettings;
   readEnvFile(path: string): Environment;
 }
-
-/** Variables that describe the machine and its network. Any other may be a secret. */
-const MACHINE =
-  /^((https?|all|no)_proxy|NODE_USE_(ENV_PROXY|SYSTEM_CA)|LANG|LC_\w+|TZ|TMPDIR|XDG_\w+|(WAYLAND_)?DISPLAY)$/i;
-const CERTIFICATES = /^(NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE)$/;
 
 const scalar = z
   .union([z.string(), z.number(), z.boolean()], 'expected a string')
@@ -94,23 +90,7 @@ export function addressOf(entry: Entry, deps: ConfigDeps): Address {
     env[name!] = value.join('=');
   }
   const [command = '', ...args] = filled;
-  return { type, command, args, env: withMachineVariables(env, deps.env), cwd };
-}
-
-function withMachineVariables(
-  own: Record<string, string>,
-  ours: Environment,
-): Record<string, string> {
-  const env = { ...own };
-  const overridden = new Set(Object.keys(own).map((name) => name.toUpperCase()));
-  for (const [name, value] of Object.entries(ours)) {
-    // An inherited `https_proxy` would win over the entry's own `HTTPS_PROXY`.
-    if (!value || overridden.has(name.toUpperCase())) continue;
-    if (MACHINE.test(name)) env[name] = value;
-    // The server runs in another directory.
-    if (CERTIFICATES.test(name)) env[name] = resolve(value);
-  }
-  return env;
+  return { type, command, args, env: childEnv(env, deps.env), cwd };
 }
 
 /** `command` may be a whole command line, and `args` the rest of one. */

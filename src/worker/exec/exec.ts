@@ -10,6 +10,7 @@ import type { ToolContext } from '../../tool/context.js';
 import type { Tool } from '../../tool/define-tool.js';
 import { isToolError, ToolError, wrongCall } from '../../tool/errors.js';
 import type { ExecOptions, ExecResult } from '../../tool/exec.js';
+import { childEnv } from '../child-env.js';
 import { ProcessGroup } from '../process-group.js';
 import { CommandLog } from './command-log.js';
 import { stageInputs } from './inputs.js';
@@ -17,8 +18,6 @@ import { findOutputs, readResult, storeOutputs } from './outputs.js';
 import { Printed } from './printed.js';
 import { makeFolder, removeFolder, withPipe } from './work-folder.js';
 
-/** What a wrapped server gets too. */
-const INHERITED = ['HOME', 'LOGNAME', 'PATH', 'SHELL', 'TERM', 'USER'];
 /** How long a program has between SIGTERM and SIGKILL. */
 const GRACE = 1500;
 /** How long the output may stay open after the group has ended, which takes a process that left it. */
@@ -143,13 +142,8 @@ async function runProgram(
   signal: AbortSignal,
   onOutput: (chunk: Buffer) => Promise<void> | undefined,
 ): Promise<Exit> {
-  const inherited = Object.fromEntries(INHERITED.map((name) => [name, process.env[name]]));
   // Python holds its output back if that is no terminal.
-  const options = {
-    cwd: folder,
-    detached: true,
-    env: { ...inherited, PYTHONUNBUFFERED: '1', ...env },
-  };
+  const options = { cwd: folder, detached: true, env: childEnv({ PYTHONUNBUFFERED: '1', ...env }) };
   const input = stdin === undefined ? undefined : await unnamedFile(`${folder}.stdin`, stdin);
   let group: ProcessGroup | undefined;
   try {

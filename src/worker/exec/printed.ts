@@ -10,8 +10,8 @@ const MATCH_TIMEOUT = 250;
 export const TAIL_LENGTH = 8192;
 
 /** Colours, cursor moves and titles, and other control characters but the tab and line ends. */
-// oxlint-disable-next-line no-control-regex
 const CONTROLS =
+  // oxlint-disable-next-line no-control-regex
   /\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|\([A-Z0-2])|[\0-\x08\v\f\x0e-\x1f\x7f-\x9f]/g;
 
 /** Only a script in a context can be given a time limit. */

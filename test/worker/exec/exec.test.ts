@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { defineTool, type Files } from 'longhaul';
 import { runTool } from 'longhaul/testing';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { makeFolder, removeStaleFolders } from '../../../src/worker/exec/work-folder.js';
 import { gone } from '../../support/process-tree.js';
 import { temporaryDirectory } from '../../support/process.js';
@@ -37,11 +37,17 @@ describe.concurrent('ctx.exec', () => {
   });
 
   test("has nothing of the worker's environment, no terminal, and the input that it is given", async () => {
+    vi.stubEnv('DATABASE_PASSWORD', 'secret').stubEnv('LONGHAUL_NOTE', 'ours');
+    vi.stubEnv('NO_PROXY', '*');
+    onTestFinished(() => void vi.unstubAllEnvs());
     const { got } = await run('env | cut -d= -f1; cat; cat /dev/tty 2>/dev/null || :', {
       env: { MINE: '1' },
     });
-    const allowed = /^(HOME|LOGNAME|PATH|SHELL|TERM|USER|PWD|SHLVL|_|PYTHONUNBUFFERED|)$/;
-    expect(got.output.split('\n').filter((name: string) => !allowed.test(name))).toEqual(['MINE']);
+    const names = got.output.trim().split('\n');
+    expect(names).toEqual(expect.arrayContaining(['MINE', 'PATH']));
+    expect(names).not.toContain('DATABASE_PASSWORD');
+    expect(names).toContain('NO_PROXY');
+    expect(names.filter((name: string) => name.startsWith('LONGHAUL_'))).toEqual([]);
     expect((await run('cat /dev/stdin', { stdin: 'given' })).got.output).toBe('given\n');
     expect((await run('true', { stdin: 'x'.repeat(1e6) })).outcome).toBe('succeeded');
   });
