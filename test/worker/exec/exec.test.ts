@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { defineTool, type Files } from 'longhaul';
+import { defineTool, type ExecResult, type Files } from 'longhaul';
 import { runTool } from 'longhaul/testing';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { makeFolder, removeStaleFolders } from '../../../src/worker/exec/work-folder.js';
 import { gone } from '../../support/process-tree.js';
 import { temporaryDirectory } from '../../support/process.js';
@@ -36,7 +36,9 @@ describe.concurrent('ctx.exec', () => {
     expect((await run('true', { args: ['a\0'] })).got.diagnostics.kind).toBe('invalid_arguments');
   });
 
-  test("has nothing of the worker's environment, no terminal, and the input that it is given", async () => {
+  test("has nothing of the worker's environment, no terminal, and the input that it is given", async ({
+    onTestFinished,
+  }) => {
     vi.stubEnv('DATABASE_PASSWORD', 'secret').stubEnv('LONGHAUL_NOTE', 'ours');
     vi.stubEnv('NO_PROXY', '*');
     onTestFinished(() => void vi.unstubAllEnvs());
@@ -88,11 +90,8 @@ describe.concurrent('ctx.exec', () => {
       inputs: { 'in.csv': (await files.write('-y', 'a,b')).file },
       outputs: ['*.csv', 'd/**/*.txt', 'none*', './g.bin'],
     }));
-    expect(ran.output!.files.map(({ name, path }) => path ?? name)).toEqual([
-      'b.csv',
-      'd/e/f.txt',
-      'g.bin',
-    ]);
+    const { files } = ran.output as ExecResult;
+    expect(files.map(({ name, path }) => path ?? name)).toEqual(['b.csv', 'd/e/f.txt', 'g.bin']);
     expect(String(ran.files.find(({ name }) => name === 'b.csv')!.content)).toBe('a,b');
     expect((await run('mkdir d; : >d/a', { outputs: ['d/'] })).got.files).toMatchObject([
       { path: 'd/a' },
