@@ -92,14 +92,16 @@ describe('the package exports', () => {
     [
       'longhaul',
       'RetryLater ToolError createServer createWorker defineTool rawResult',
-      `AbortReason Authenticate ByteRange Checkpoint CleanupContext Draft FileContent Files Identity
+      `AbortReason Authenticate ByteRange Checkpoint CleanupContext Draft ExecOptions ExecResult
+       FileContent Files Identity
        Outcome PrepareContext RawResult RegisterOptions ResumableContext Server ServerOptions
        StoredFile Tool ToolContext ToolDefinition ToolErrorOptions ToolResult Worker WorkerOptions`,
     ],
     [
       'longhaul/client',
       'ClientError ToolError createClient',
-      'Answer Client ClientOptions ListedTask Question StartOptions Task TaskFilter TaskUpdate',
+      `Answer Client ClientOptions ListedTask Question StartOptions Task TaskFilter TaskOutput
+       TaskUpdate`,
     ],
     ['longhaul/testing', 'runTool', 'Moment RunOptions ScriptedAnswer ToolRun'],
     ['longhaul/transfers', 'transferTools', 'TransferOptions'],
