@@ -1,5 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import { createContext, Script } from 'node:vm';
+import { lastLines } from '../../task/output.js';
 
 /** The longest line. A longer one is broken here. */
 const MAX_LINE = 2000;
@@ -79,9 +80,7 @@ export class Printed {
     this.listener.output(text);
     const all = this.tail + text;
     this.cut ||= all.length > TAIL_LENGTH;
-    const from = all.length - TAIL_LENGTH;
-    const whole = from > 0 ? all.indexOf('\n', from - 1) + 1 : 0;
-    this.tail = all.slice(whole < all.length ? whole : from).toWellFormed();
+    this.tail = lastLines(all, TAIL_LENGTH).toWellFormed();
   }
 
   #findProgress(text: string): void {
