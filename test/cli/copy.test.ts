@@ -98,3 +98,20 @@ test('the bar follows bytes only while some are known to be left', () => {
   expect(fractionOf({ done: 0, total: 1, bytes: { done: 30, total: 40 } })).toBe(0.75);
   expect(fractionOf({ done: 1, total: 4, bytes: { done: 30, total: 30 } })).toBe(0.25);
 });
+
+test('mirrors within --max-delete, and a repeated --idempotency-key does nothing more', async () => {
+  writeTree(join(uploads, 'old'), { a: '1', b: '2', c: '3' });
+  writeTree(join(uploads, 'new'), { a: '1' });
+  await copy('old', 'mirror');
+  const args = ['new', 'mirror', '--delete', '--verify'];
+  expect(await copy(...args)).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('0 deleted, 2 kept'),
+    stderr: expect.stringContaining('--max-delete'),
+  });
+  const once = [...args, '--max-delete', '2', '--idempotency-key', '2030-01-01'];
+  const first = await copy(...once);
+  expect(first).toMatchObject({ code: 0, stdout: expect.stringContaining('2 deleted') });
+  expect((await copy(...once)).stdout).toBe(first.stdout);
+  expect(hashesIn(join(downloads, 'mirror'))).toEqual(hashesOf({ a: '1' }));
+});

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { JsonObject } from '../../base/json.js';
 import { didYouMean } from '../../base/suggestion.js';
-import { type CallReply, callTool, inputSchemas } from '../../client/call-tool.js';
+import { type CallReply, callTool, inputSchemas, type ToolCall } from '../../client/call-tool.js';
 import type { Connection } from '../../client/connection.js';
 import { addClientFlags, type ClientFlags, CommandError, connect } from '../client/client.js';
 import { follow } from '../client/follow.js';
@@ -14,7 +14,7 @@ import { watchLifetime } from '../lifetime.js';
 const INTERRUPTED = 130;
 const RETRY_CREATION_FOR = 10_000;
 
-export type CallFlags = ClientFlags & { detach?: boolean; at?: string };
+export type CallFlags = ClientFlags & { detach?: boolean; at?: string; idempotencyKey?: string };
 
 export interface Call {
   name: string;
@@ -36,16 +36,21 @@ export function addCallCommand(program: Command): void {
 export function addCallFlags(command: Command): Command {
   return addClientFlags(command)
     .option('--detach', 'print the task id and leave the task running')
-    .option('--at <time>', 'start no sooner than this: an ISO time, or a duration from now');
+    .option('--at <time>', 'start no sooner than this: an ISO time, or a duration from now')
+    .option(
+      '--idempotency-key <key>',
+      'if a task has this key already, follow that one and start no other',
+    );
 }
 
 /** Calls a tool, follows its task and prints its result. Ctrl-C cancels the task. */
 export async function runCall(call: Call, flags: CallFlags): Promise<void> {
   const { print = printResult } = call;
   const startAt = flags.at === undefined ? undefined : parseTime('--at', flags.at);
+  const { idempotencyKey } = flags;
   const connection = connect(flags);
   const prompt = new Prompt();
-  const reply = await startCall(connection, call, prompt, startAt);
+  const reply = await startCall(connection, call, prompt, { startAt, idempotencyKey });
   if (reply.resultType === 'complete') return print(reply, flags.json);
   const { taskId } = reply;
   if (flags.detach) return flags.json ? printJson(withoutEnvelope(reply)) : console.log(taskId);
@@ -70,7 +75,7 @@ async function startCall(
   connection: Connection,
   { name, argumentsFor }: Call,
   prompt: Prompt,
-  startAt?: Date,
+  terms: Pick<ToolCall, 'startAt' | 'idempotencyKey'>,
 ): Promise<CallReply> {
   const schemas = await inputSchemas(connection);
   const inputSchema = schemas.get(name);
@@ -84,7 +89,7 @@ async function startCall(
     name,
     arguments: argumentsFor(inputSchema),
     inputSchema,
-    startAt,
+    ...terms,
     async ask(question) {
       const answer = await prompt.elicit(question);
       if (answer) return answer;

@@ -13,6 +13,9 @@ interface CopyFlags extends CallFlags {
   include?: string[];
   exclude?: string[];
   overwrite?: string;
+  delete?: boolean;
+  maxDelete?: string;
+  verify?: boolean;
   dryRun?: boolean;
 }
 
@@ -22,12 +25,15 @@ const SUMMARY = z.object({
   replaced: z.number().default(0),
   skipped: z.number(),
   failed: z.number(),
+  deleted: z.number().optional(),
+  kept: z.number().optional(),
   bytes: z.number(),
   failures: z.array(z.object({ path: z.string(), kind: z.string(), message: z.string() })),
   warnings: z.number().optional(),
   warning: z.string().optional(),
   revision: z.string().optional(),
   report: z.object({ file: z.string(), url: z.string().optional() }),
+  diagnostics: z.object({ kind: z.string(), message: z.string() }).optional(),
 });
 
 export function addCopyCommand(program: Command): void {
@@ -52,16 +58,21 @@ export function addCopyCommand(program: Command): void {
         'never',
       ]),
     )
+    .option('--delete', 'afterwards, delete the copies whose source is gone')
+    .option('--max-delete <count>', 'if more would go, delete none (default: half of the files)')
+    .option('--verify', 'read each file that is there already, and compare it with its source')
     .option('--dry-run', 'only report what would be done');
   addCallFlags(command).action(copy);
 }
 
 function copy(from: string | undefined, to: string | undefined, flags: CopyFlags): Promise<void> {
-  const { manifest, include, exclude, overwrite, dryRun } = flags;
+  const { manifest, include, exclude, overwrite, maxDelete, verify, dryRun } = flags;
   if (from === undefined && manifest === undefined)
     throw new CommandError('There is nothing to copy. Name a source, or give --manifest.');
   if (to !== undefined && flags.to !== undefined)
     throw new CommandError('There are two destinations. Leave out --to.');
+  if (maxDelete !== undefined && !/^\d+$/.test(maxDelete))
+    throw new CommandError('--max-delete takes a number of files, such as 100.');
   return runCall(
     {
       name: 'copy_files',
@@ -72,6 +83,9 @@ function copy(from: string | undefined, to: string | undefined, flags: CopyFlags
         include,
         exclude,
         overwrite,
+        delete: flags.delete,
+        maxDelete: maxDelete && Number(maxDelete),
+        verify,
         dryRun,
       }),
       print: (result, json) => (json ? printResult(result, json) : printSummary(result, dryRun)),
@@ -84,19 +98,12 @@ function printSummary(result: ToolResult, dryRun = false): void {
   const { data } = SUMMARY.safeParse(result.structuredContent);
   // The call was refused as a whole.
   if (!data) return printResult(result);
-  const {
-    copied,
-    replaced,
-    skipped,
-    failed,
-    bytes,
-    failures,
-    warnings,
-    warning,
-    revision,
-    report,
-  } = data;
-  if (failed > 0) process.exitCode = 1;
+  const { failed, failures, diagnostics, warning, revision, report } = data;
+  if (result.isError) process.exitCode = 1;
+  if (diagnostics?.kind === 'too_many_deletions')
+    console.error(
+      `${diagnostics.message} Check the source. If they should go, raise --max-delete.`,
+    );
   for (const { path, kind, message } of failures)
     console.error(oneLine(`${path}: ${message} (${kind})`));
   if (failed > failures.length) console.error(`The report has ${failed - failures.length} more.`);
@@ -105,12 +112,24 @@ function printSummary(result: ToolResult, dryRun = false): void {
       'To replace the files that are in the way, and lose them, add --overwrite changed.',
     );
 
-  const counts = `${copied} copied (${formatSize(bytes)}${replaced ? `, ${replaced} replaced` : ''}), ${skipped} skipped, ${failed} failed`;
   const lines = [
-    (dryRun ? `Dry run: ${counts}` : counts) + (warnings ? `, ${warnings} with a warning` : ''),
+    (dryRun ? 'Dry run: ' : '') + countsOf(data),
     warning,
     revision && `Revision: ${revision}`,
     `Report: ${report.url ?? report.file}`,
   ];
   for (const line of lines) if (line) console.log(oneLine(line));
+}
+
+function countsOf(summary: z.infer<typeof SUMMARY>): string {
+  const { copied, replaced, bytes, skipped, deleted, kept, failed, warnings } = summary;
+  const counts = [
+    `${copied} copied (${formatSize(bytes)}${replaced ? `, ${replaced} replaced` : ''})`,
+    `${skipped} skipped`,
+    deleted !== undefined && `${deleted} deleted`,
+    kept && `${kept} kept`,
+    `${failed} failed`,
+    warnings && `${warnings} with a warning`,
+  ];
+  return counts.filter(Boolean).join(', ');
 }

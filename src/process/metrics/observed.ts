@@ -8,7 +8,7 @@ import type { Instruments } from './instruments.js';
 const SECOND = 1000;
 export const DIRECTIONS = ['download', 'upload'] as const;
 type Direction = (typeof DIRECTIONS)[number];
-export const FILE_STATUSES = ['copied', 'skipped', 'failed'] as const;
+export const FILE_STATUSES = ['copied', 'skipped', 'failed', 'deleted', 'kept'] as const;
 type FileStatus = (typeof FILE_STATUSES)[number];
 
 /** One subscription for the process, so a closed worker leaves none. A chunk costs one addition. */
@@ -18,6 +18,8 @@ const transferred: Record<Direction | FileStatus, number> = {
   copied: 0,
   skipped: 0,
   failed: 0,
+  deleted: 0,
+  kept: 0,
 };
 subscribe('longhaul:transfer', (message) => {
   const { direction, bytes } = message as { direction: Direction; bytes: number };

@@ -10,13 +10,12 @@ import { bytes, KiB, MiB } from '../../support/origin.js';
 import { temporaryDirectory } from '../../support/process.js';
 import { Wire2026 } from '../../support/wire.js';
 import { BUILT_IN, expectFailure } from './outcomes.js';
-import { holds, resultOf, serveTree, smallFiles, type Tree, writeTree } from './sets.js';
+import { foldersIn, holds, resultOf, serveTree, smallFiles, type Tree, writeTree } from './sets.js';
 
 const root = temporaryDirectory();
 const OWNERS = ['anyone', 'files', 'bytes', 'unsized', 'full'];
 let longhaul: Deployment;
 let client: Wire2026;
-let folders = 0;
 
 const as = (owner: string) => new Wire2026(longhaul.url, { token: `${owner}-token` });
 beforeAll(async () => {
@@ -35,12 +34,7 @@ beforeAll(async () => {
 });
 afterAll(() => longhaul.close());
 
-function newFolder(tree: Tree = {}) {
-  const folder = join(root, `set${++folders}`);
-  mkdirSync(folder);
-  writeTree(folder, tree);
-  return folder;
-}
+const newFolder = foldersIn(root);
 const copy = async (args: object, by = client) => resultOf(await by.run('copy_files', args));
 const failuresOf = ({ failures }: any) =>
   failures.map(({ path, kind }: any) => `${path} ${kind}`).toSorted();

@@ -45,6 +45,13 @@ const often = <T>(usual: T, ...rare: T[]) =>
 
 const ROUND = fc.record({
   overwrite: often('own', 'changed', 'always', 'never'),
+  mirror: fc.constantFrom(
+    {},
+    { delete: true },
+    { delete: true, maxDelete: 40 },
+    { delete: true, maxDelete: 1 },
+  ),
+  verify: often(false, true),
   ending: fc.constantFrom('none', 'cancel', 'kill'),
   /** The ending comes with this request to the origin. */
   after: fc.integer({ min: 1, max: 12 }),
@@ -79,10 +86,11 @@ type Of<A> = A extends fc.Arbitrary<infer T> ? T : never;
 type Held = { hash: string; own: boolean } | undefined;
 
 /** What must become of a file, by the manual. */
-function fateOf(hash: string, held: Held, overwrite: string) {
+function fateOf(hash: string, held: Held, overwrite: string, verify: boolean) {
   if (!held) return 'copied';
   if (overwrite === 'always') return 'replaced';
-  if (overwrite === 'never' || held.hash === hash) return 'skipped';
+  if (held.hash === hash) return 'skipped';
+  if (overwrite === 'never') return verify ? 'conflict' : 'skipped';
   return held.own || overwrite === 'changed' ? 'replaced' : 'conflict';
 }
 
@@ -156,20 +164,28 @@ async function play(world: World, scenario: Of<typeof SCENARIO>) {
     everCopied.add(path + sha256(tree[path]!));
   }
 
-  async function copy(overwrite: string, ending = 'none', after = 0) {
+  async function copy(round: Partial<Of<typeof ROUND>> = {}) {
+    const { overwrite = 'own', verify = false, ending } = round;
+    const mirror: { delete?: boolean; maxDelete?: number } = round.mirror ?? {};
+    let { after = 0 } = round;
+    const limit = mirror.maxDelete ?? Math.floor(held.size / 2);
+    const extras = mirror.delete ? [...held.keys()].filter((path) => !tree[path]) : [];
+    const doomed = extras.filter((path) => held.get(path)!.own || /changed|always/.test(overwrite));
     const due = new Promise<void>((resolve) => (onRequest = () => void (--after || resolve())));
-    const taskId = await client.create('copy_files', { ...source, to: to.address, overwrite });
+    const args = { ...source, ...mirror, to: to.address, overwrite, verify };
+    const taskId = await client.create('copy_files', args);
     const ended = client.ended(taskId);
     if (scenario.source !== 'folder') await Promise.race([due, ended]);
     if (ending === 'kill') await world.replaceWorker();
     if (ending === 'cancel') await client.cancel(taskId).catch(() => {});
     const task = await ended;
-    const fate = (path: string) => fateOf(sha256(tree[path]!), held.get(path), overwrite);
+    const fate = (path: string) => fateOf(sha256(tree[path]!), held.get(path), overwrite, verify);
 
     if (task.status === 'cancelled') await isIdle(world.longhaul);
     await Promise.all(intrusions);
     if (task.status === 'cancelled') {
       const found = await to.hashes();
+      for (const path of doomed) if (!found[path] && doomed.length <= limit) held.delete(path);
       const mayBeNew = Object.keys(tree).filter((path) => /copied|replaced/.test(fate(path)));
       for (const path of mayBeNew.filter((one) => found[one] === sha256(tree[one]!))) {
         // It cannot be seen whether an equal file was replaced, so its user removes it.
@@ -190,7 +206,11 @@ async function play(world: World, scenario: Of<typeof SCENARIO>) {
         path,
         isMissed(path) ? 'not_found' : fate(path),
       ]);
+      const failed = expected.some(([, outcome]) => /not_found|conflict/.test(outcome!));
+      const deleted = failed || doomed.length > limit ? [] : doomed;
+      for (const path of extras) expected.push([path, deleted.includes(path) ? 'deleted' : 'kept']);
       expect(told).toEqual(Object.fromEntries(expected));
+      for (const path of deleted) held.delete(path);
       const moved = Object.keys(told).filter((path) => /copied|replaced/.test(told[path]!));
       expect(result.bytes).toBe(moved.reduce((sum, path) => sum + tree[path]!.length, 0));
       expect(result.replaced).toBe(moved.filter((path) => held.has(path)).length);
@@ -203,12 +223,12 @@ async function play(world: World, scenario: Of<typeof SCENARIO>) {
   await local.write('sure', tree.sure!);
   for (const round of scenario.rounds) {
     await change(round);
-    await copy(round.overwrite, round.ending, round.after);
+    await copy(round);
   }
   events.clear();
-  await copy('own');
+  await copy();
   origin.served();
-  await copy('own');
+  await copy();
   // Only a file in conflict may have to be fetched again, to see whether it still is.
   const fetchedAgain = origin
     .served()

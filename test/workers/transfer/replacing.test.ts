@@ -18,14 +18,13 @@ import { temporaryDirectory } from '../../support/process.js';
 import { Wire2026 } from '../../support/wire.js';
 import { BUILT_IN, expectFailure } from './outcomes.js';
 import { byPath, expectFates, fateOf, FATES } from './replacing.js';
-import { holds, resultOf, serveTree, type Tree, writeTree } from './sets.js';
+import { foldersIn, holds, resultOf, serveTree, type Tree, writeTree } from './sets.js';
 
 const root = temporaryDirectory();
 /** A small file and a large one are written in different ways. */
 const SIZES = { small: bytes(100), large: bytes(2 * MiB + 1) };
 let longhaul: Deployment;
 let client: Wire2026;
-let folders = 0;
 
 beforeAll(async () => {
   longhaul = await deploy({
@@ -35,12 +34,7 @@ beforeAll(async () => {
 });
 afterAll(() => longhaul.close());
 
-function newFolder(tree: Tree = {}) {
-  const folder = join(root, `set${++folders}`);
-  mkdirSync(folder);
-  writeTree(folder, tree);
-  return folder;
-}
+const newFolder = foldersIn(root);
 const copy = async (args: object) => resultOf(await client.run('copy_files', args));
 const download = async (args: object) =>
   (await client.run('download', args)).result.structuredContent;

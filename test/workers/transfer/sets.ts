@@ -24,6 +24,17 @@ export function writeTree(folder: string, tree: Tree) {
   }
 }
 
+/** Makes numbered folders under a root. */
+export function foldersIn(root: string) {
+  let count = 0;
+  return (tree: Tree = {}) => {
+    const folder = join(root, `set${++count}`);
+    mkdirSync(folder);
+    writeTree(folder, tree);
+    return folder;
+  };
+}
+
 /** The hash of each file under a folder, unfinished ones included, but not Longhaul's notes. */
 export function hashesIn(folder: string): Record<string, string> {
   const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' });
@@ -83,8 +94,9 @@ export async function resultOf(task: any) {
     .trimEnd()
     .split('\n')
     .map((line) => JSON.parse(line));
-  for (const status of ['copied', 'skipped', 'failed'])
-    expect(lines.filter((line) => line.status === status)).toHaveLength(result[status]);
-  expect(Boolean(task.result.isError)).toBe(result.failed > 0);
+  for (const status of ['copied', 'skipped', 'failed', 'deleted', 'kept'])
+    expect(lines.filter((line) => line.status === status)).toHaveLength(result[status] ?? 0);
+  const tooMany = result.diagnostics?.kind === 'too_many_deletions';
+  expect(Boolean(task.result.isError)).toBe(result.failed > 0 || tooMany);
   return { ...result, lines };
 }

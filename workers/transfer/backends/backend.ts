@@ -32,7 +32,11 @@ export interface Backend {
   copiesFrom?(other: Backend): boolean;
   /** Has the server copy a file of a back end that it `copiesFrom`. `undefined` if it will not. */
   copy?(from: ServerCopy, path: string, options: WriteOptions): Promise<Entry | undefined>;
-  remove?(path: string): Promise<void>;
+  /**
+   * A file that is missing is no error. With `expected`, it throws `Occupied` if the file there has
+   * another stamp, and it also removes the folders that are left empty.
+   */
+  remove?(path: string, expected?: Entry): Promise<void>;
   /** Makes the files so far survive a power cut. */
   sync?(): Promise<void>;
   /** Removes what this task has left lying about: with `keepPartial`, all but its unfinished files. */

@@ -11,9 +11,16 @@ import {
 } from '../backends/backend.js';
 import { algorithmsFor, type Checksum, checksumsOf, sha256In } from '../checksum.js';
 import { classified, failure, kindOf } from '../failures.js';
-import { decide, type Decision, knownChecksums, mayReplace, type Source } from './decide.js';
+import {
+  decide,
+  type Decision,
+  isEqual,
+  knownChecksums,
+  mayReplace,
+  type Source,
+} from './decide.js';
 import type { Job } from './job.js';
-import { checksumsAt } from './read.js';
+import { checksumsAt, wasEdited } from './read.js';
 import { State } from './state.js';
 import { Transfer, Unneeded } from './transfer.js';
 
@@ -90,14 +97,17 @@ class Try {
       const existing = (this.#existing = await this.#look());
 
       let decision = this.#decide();
+      if (job.verify && existing && decision !== 'done' && job.overwrite !== 'always')
+        decision = await this.#verify(existing);
       if (decision === 'compare' && this.#source.checksums?.length)
         decision = await this.#hashCopy();
       if (decision === 'compare' && !partial && !this.#source.version) {
         await this.#open();
         decision = this.#decide();
       }
-      if ((decision === 'copy' || decision === 'compare') && (await this.#wasEdited())) {
-        existing!.note = undefined;
+      const asOwn = job.overwrite === 'own' && /^(copy|compare)$/.test(decision);
+      if (asOwn && existing?.note?.task && (await wasEdited(job, this.#to, existing))) {
+        existing.note = undefined;
         decision = this.#source.checksums?.length ? await this.#hashCopy() : this.#decide();
       }
       if (decision === 'compare' && (job.dryRun || !mayReplace(existing!, job.overwrite, job.task)))
@@ -143,13 +153,20 @@ class Try {
     return content;
   }
 
-  /** Some editors keep a file's size and time, so a copy is read before it is replaced as Longhaul's own. */
-  async #wasEdited(): Promise<boolean> {
+  /** Reads the copy, and the source too unless that has a checksum. A note only says whose the copy is. */
+  async #verify(existing: Entry): Promise<Decision> {
     const { job } = this;
-    const existing = this.#existing;
-    if (job.overwrite !== 'own' || !existing?.note?.task || job.to.backend.keepsNotes) return false;
-    const noted = sha256In(existing.note.checksums);
-    return !!noted && noted !== sha256In(await checksumsAt(job, this.#to, existing, ['sha256']));
+    await this.#hashCopy();
+    const note = (await wasEdited(job, this.#to, existing)) ? undefined : existing.note;
+    existing.note = note && { ...note, version: undefined, checksums: [] };
+    const { size = existing.size, checksums } = this.#source;
+    if (!checksums?.length && size === existing.size) {
+      await this.#hashBoth();
+      this.#content!.close();
+      this.#content = undefined;
+    }
+    if (isEqual(this.#source, existing)) return 'skip';
+    return mayReplace(existing, job.overwrite, job.task) ? 'copy' : 'conflict';
   }
 
   async #hashCopy(): Promise<Decision> {

@@ -52,7 +52,7 @@ export function knownChecksums({ checksums = [], note }: Existing): string[] {
 }
 
 /** Only on evidence: a size alone, or a time, is never enough. `undefined` if there is none. */
-function isEqual(source: Source, existing: Existing): boolean | undefined {
+export function isEqual(source: Source, existing: Existing): boolean | undefined {
   const { size, version, checksums = [] } = source;
   const { note, stamp } = existing;
   if (!stamp || (size ?? existing.size) !== existing.size) return false;

@@ -54,6 +54,8 @@ export interface Job {
   again?: boolean;
   overwrite: Overwrite;
   dryRun?: boolean;
+  /** A file that is there is read, whatever its note says. */
+  verify?: boolean;
   /** Tells this transfer's copies from others. */
   task: string;
   notes: NoteBook;

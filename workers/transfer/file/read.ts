@@ -1,8 +1,9 @@
 // Reading for a job. What comes over the network is counted, and comes no faster than the limit.
 import { ignore } from '../../../src/base/errors.js';
 import type { Content, Entry, Place, ReadOptions } from '../backends/backend.js';
-import { type Checksum, checksumsOf } from '../checksum.js';
+import { type Checksum, checksumsOf, sha256In } from '../checksum.js';
 import { countBytes } from './bandwidth.js';
+import type { Existing } from './decide.js';
 import type { Job } from './job.js';
 
 /** A file up to this size is fetched whole into memory, and needs no checkpoint. */
@@ -76,6 +77,15 @@ export async function checksumsAt(
     }
   }
   return checksumsOf(chunks(), algorithms, entry.size);
+}
+
+/** Some editors keep a file's size and time, so only reading it shows that it is still what its note says. */
+export async function wasEdited(reader: Reader, place: Place, file: Existing): Promise<boolean> {
+  const noted = sha256In(file.note?.checksums ?? []);
+  if (!noted || place.backend.keepsNotes) return false;
+  const found =
+    file.checksums ?? (await checksumsAt(reader, place, { ...file, path: place.path }, ['sha256']));
+  return noted !== sha256In(found);
 }
 
 async function* metered(reader: Reader, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {

@@ -52,11 +52,12 @@ export function startBatches(
   shared: Omit<BatchInput, keyof ByteRange>,
   start: number,
   ends: number[],
+  key = 'batches',
 ): Started {
   const inputs = ends.map((end, at) => ({ ...shared, start: ends[at - 1] ?? start, end }));
   return {
     inputs,
-    results: ctx.map<Output>('batches', NAME, inputs, { concurrency: CONCURRENCY }),
+    results: ctx.map<Output>(key, NAME, inputs, { concurrency: CONCURRENCY }),
   };
 }
 

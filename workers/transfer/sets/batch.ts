@@ -3,11 +3,12 @@ import { ignore } from '../../../src/base/errors.js';
 import { type ResumableContext, RetryLater, ToolError } from '../../../src/index.js';
 import type { InternalDetail } from '../../../src/task/attempt.js';
 import type { InternalCheckpoint } from '../../../src/tool/context.js';
-import type { Place } from '../backends/backend.js';
+import { type Place, under } from '../backends/backend.js';
 import { paceOf } from '../file/bandwidth.js';
 import { copyFile } from '../file/copy-file.js';
 import { OVERWRITE } from '../file/decide.js';
 import { confirmer, FILE_STATE, type FileState, type Job } from '../file/job.js';
+import { removeFile } from '../file/remove-file.js';
 import {
   advance,
   asTransient,
@@ -20,7 +21,7 @@ import {
 import { settlePartial } from '../file/state.js';
 import type { Places } from '../places/places.js';
 import { Notes } from './notes.js';
-import { countFile, failedLine, type Line, lineOf } from './report.js';
+import { countFile, failedLine, keptLine, type Line, lineOf } from './report.js';
 import { Scheduler, type Turn, type Waiting } from './scheduler.js';
 import type { Item } from './work.js';
 
@@ -39,6 +40,7 @@ export const BATCH_INPUT = z.object({
   to: z.string().optional(),
   overwrite: OVERWRITE,
   dryRun: z.boolean(),
+  verify: z.boolean().optional(),
   revision: z.string().optional(),
   /** The source is one URL, which may well be a folder's or a repository's page. */
   oneUrl: z.boolean().optional(),
@@ -195,8 +197,9 @@ export class Batch {
     const { places, to, hosts } = this.deps;
     const item = this.items[index]!;
     const tries = this.#state.tries[index] ?? firstTry();
-    const from = await places.source(item.from, { revision: this.input.revision });
-    const [source = '', destination = ''] = [from.backend.host, to.backend.host];
+    const { revision } = this.input;
+    const from = item.from === undefined ? undefined : await places.source(item.from, { revision });
+    const [source = '', destination = ''] = [from?.backend.host, to.backend.host];
     const startedAt = performance.now();
     const { taskId } = this.ctx;
     const paused =
@@ -210,10 +213,9 @@ export class Batch {
       turn.weigh(total ?? done);
     };
     try {
-      const { id } = await places.identify(item.from);
-      const outcome = await copyFile(this.#jobOf(index, from, id, turn, progress));
+      const line = await (from ? this.#fetch(index, from, turn, progress) : this.#remove(item));
       for (const host of [source, destination]) hosts.answered(host, startedAt);
-      return lineOf(item.path, outcome);
+      return line;
     } catch (thrown) {
       if (thrown instanceof ToolError) hosts.answered(source, startedAt);
       const error = asTransient(thrown, this.ctx);
@@ -229,24 +231,36 @@ export class Batch {
     }
   }
 
-  #jobOf(index: number, from: Place, id: string, turn: Turn, progress: Job['progress']): Job {
+  async #remove({ path, existing }: Item): Promise<Line> {
+    const { dryRun } = this.input;
+    const job = { dryRun, signal: this.ctx.signal, confirm: this.#confirm };
+    const file = { path, size: existing!.size };
+    const place = under(this.deps.to, path);
+    if (!(await removeFile(job, place, existing!))) return keptLine(file, 'It has been changed.');
+    if (!dryRun) this.#notes.forget(place.path);
+    return { ...file, status: 'deleted' };
+  }
+
+  async #fetch(index: number, from: Place, turn: Turn, progress: Job['progress']): Promise<Line> {
     const { ctx, input } = this;
     const { places, to } = this.deps;
-    const { path, size, version, checksums, existing } = this.items[index]!;
+    const { path, from: address, size, version, checksums, existing } = this.items[index]!;
+    const { id } = await places.identify(address!);
     const add: Job['notes']['add'] = (file, note) => {
       const written = this.#notes.add(file, note);
       if (!to.backend.keepsNotes) turn.stage();
       return written;
     };
-    return {
+    const job: Job = {
       from,
       source: { id, size, version, checksums },
       to,
       path,
       existing,
-      again: isRepeat(input, ctx),
+      again: isRepeat(input, ctx) && !input.dryRun,
       overwrite: input.overwrite,
       dryRun: input.dryRun,
+      verify: input.verify,
       task: places.transferId(input.copy),
       notes: { add, find: (file) => this.#notes.find(file) },
       state: { value: this.#files[index], save: (...args) => this.#saveFile(index, ...args) },
@@ -259,6 +273,7 @@ export class Batch {
       confirm: this.#confirm,
       progress,
     };
+    return lineOf(path, await copyFile(job));
   }
 
   #postpone(index: number, tries: Tries, wait: number, why?: Waiting['why']): undefined {

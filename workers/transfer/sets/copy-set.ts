@@ -10,10 +10,12 @@ import { retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Places } from '../places/places.js';
 import { deleteParts, type Ended, linesOfBatches, MAX_ROOM, startBatches } from './batch-tool.js';
+import { linesOf } from './lines.js';
 import { LISTING, listSet, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
 import { FEW, PLAN, type Plan, plan } from './plan.js';
-import { count, type Line, type Tally } from './report.js';
+import { count, failedLine, keptLine, type Line, type Tally } from './report.js';
+import type { Item, StoredWork } from './work.js';
 
 /** The bytes of report lines that all the batches of a copy may keep in Redis. */
 const ROOM = 8 * 1024 * 1024;
@@ -22,10 +24,17 @@ interface Input extends SetInput {
   to?: string;
   overwrite?: Overwrite;
   dryRun?: boolean;
+  verify?: boolean;
+  delete?: boolean;
+  maxDelete?: number;
 }
 
 export type SetResult = Tally &
-  Pick<Plan, 'revision' | 'warning'> & { report: StoredFile & { expiresAt: string } };
+  Pick<Plan, 'revision' | 'warning'> & {
+    report: StoredFile & { expiresAt: string };
+    /** Set if a mirror has deleted nothing, because it would have passed this limit. */
+    tooMany?: { files: number; limit: number };
+  };
 
 /** Plans the copy, has its batches run as child tasks, and writes the report. */
 export async function copySet(
@@ -34,62 +43,88 @@ export async function copySet(
   places: Places,
 ): Promise<SetResult> {
   const { files, settings } = places;
-  const { from = '', manifest, to, overwrite = 'own', dryRun = false } = input;
+  const { from = '', manifest, to, overwrite = 'own', dryRun = false, verify } = input;
   const destination = (): Promise<Place> =>
     places.destination(to, { task: ctx.taskId, paths: true });
+  const step = <T>(key: string, run: () => Promise<T>): Promise<T> =>
+    once(ctx, key, z.custom<T>(), () => retried(ctx, key, settings.transferRetries, run, true));
+
   const saved = ctx.checkpoint('listed', LISTING);
   const planned = await once(ctx, 'plan', PLAN, () =>
     retried(ctx, 'plan', settings.transferRetries, async (advanced) => {
-      const terms = { places, to: await destination(), overwrite, dryRun };
+      const terms = { input, places, to: await destination(), overwrite, dryRun };
       return plan(await listSet(input, { ...terms, saved, advanced }), terms);
     }),
   );
-  const { work, tally, revision, warning } = planned;
+  const { work, deletions, blocked, tally, revision, warning } = planned;
   await files.delete(saved.value!.file);
 
-  let batches: Ended = { inputs: [], results: [] };
-  if (work) {
-    const settled = tally.copied + tally.skipped + tally.failed;
-    const detail: InternalDetail = {
-      ofChildren: true,
-      message: 'Files',
-      bytes: { done: 0, total: work.bytes },
-    };
-    ctx.progress(settled, settled + work.files, detail);
-    const oneUrl = !manifest && isWebAddress(places.expand(from).url);
-    const room = Math.min(MAX_ROOM, Math.floor(ROOM / work.ends.length));
-    const shared = {
-      copy: ctx.taskId,
-      work: work.file,
-      to,
-      overwrite,
-      dryRun,
-      revision,
-      oneUrl,
-      room,
-    };
-    const { inputs, results } = startBatches(
-      ctx,
-      { ...shared, many: settled + work.files > FEW },
-      0,
-      work.ends,
-    );
-    batches = { inputs, results: await results };
+  const total = reportProgress(planned, ctx);
+  const oneUrl = !manifest && isWebAddress(places.expand(from).url);
+  const shared = { copy: ctx.taskId, to, overwrite, dryRun, verify, revision, oneUrl };
+  const batches: Ended = { inputs: [], results: [] };
+  const rooms = [work, deletions, blocked].reduce((sum, one) => sum + (one?.ends.length ?? 0), 0);
+  async function run(key: string, items: StoredWork | undefined): Promise<void> {
+    if (!items) return;
+    const room = Math.min(MAX_ROOM, Math.floor(ROOM / rooms));
+    const terms = { ...shared, work: items.file, room, many: total > FEW };
+    const { inputs, results } = startBatches(ctx, terms, 0, items.ends, key);
+    batches.results.push(...(await results));
+    batches.inputs.push(...inputs);
   }
 
-  const counts = await once(ctx, 'report', z.custom<SetResult>(), () =>
-    retried(
-      ctx,
-      'report',
-      settings.transferRetries,
-      () => finishReport(planned, batches, files),
-      true,
-    ),
-  );
+  await run('batches', work);
+  const limit = input.maxDelete ?? Math.floor((planned.held ?? 0) / 2);
+  const failed =
+    deletions && (tally.failed > 0 || (await step('failed', () => anyFailed(files, batches))));
+  const tooMany =
+    deletions && !failed && deletions.files > limit ? { files: deletions.files, limit } : undefined;
+  const stopped = failed ? 'a file or a folder failed' : tooMany && 'too many would have gone';
+  if (!stopped) {
+    await run('deletions', deletions);
+    await run('blocked', blocked);
+  }
+
+  async function* lines(): AsyncGenerator<string[]> {
+    yield* linesOfBatches(files, batches);
+    if (stopped) yield* linesOfUndone(files, planned, `Nothing was deleted, since ${stopped}.`);
+  }
+  const counts = await step('report', () => finishReport(planned, lines(), files));
   await deleteParts(files, batches);
-  if (work && !dryRun && to !== undefined)
+  if (batches.inputs.length > 0 && !dryRun && to !== undefined)
     await new Notes(await destination()).compact().catch(ignore);
-  return { ...counts, revision, warning };
+  return { ...counts, revision, warning, tooMany };
+}
+
+/** The batches add their own progress to this. Returns how many files there are in all. */
+function reportProgress({ tally, work, deletions, blocked }: Plan, ctx: ResumableContext): number {
+  const settled = tally.copied + tally.skipped + tally.failed;
+  const all = [work, deletions, blocked].flatMap((one) => one ?? []);
+  const total = all.reduce((sum, { files }) => sum + files, settled);
+  const bytes = { done: 0, total: all.reduce((sum, one) => sum + one.bytes, 0) };
+  const detail: InternalDetail = { ofChildren: true, message: 'Files', bytes };
+  if (all.length > 0) ctx.progress(settled, total, detail);
+  return total;
+}
+
+async function anyFailed(files: InternalFiles, batches: Ended): Promise<boolean> {
+  for await (const lines of linesOfBatches(files, batches))
+    if (lines.some((line) => (JSON.parse(line) as Line).status === 'failed')) return true;
+  return false;
+}
+
+/** The lines of a mirror that does not delete: of the files that stay, and of those that they keep out. */
+async function* linesOfUndone(
+  files: InternalFiles,
+  { deletions, blocked }: Plan,
+  why: string,
+): AsyncGenerator<string[]> {
+  const problem = { kind: 'blocked', message: `What the source lacks is in its way. ${why}` };
+  const lineOf = (item: Item): Line =>
+    item.from ? failedLine(item, problem) : keptLine({ ...item.existing, ...item }, why);
+  for (const undone of [deletions, blocked])
+    for await (const items of undone ? linesOf(files, undone.file) : [])
+      yield items.map((item) => JSON.stringify(lineOf(JSON.parse(item) as Item)));
 }
 
 /** As a step, which would turn on Node's tracking of async context and so slow every file of the worker. */
@@ -106,7 +141,7 @@ async function once<T>(
 
 async function finishReport(
   planned: Plan,
-  batches: Ended,
+  rest: AsyncIterable<string[]>,
   files: InternalFiles,
 ): Promise<SetResult> {
   const tally = structuredClone(planned.tally);
@@ -114,7 +149,7 @@ async function finishReport(
   const draft = await files.resume(planned.report);
   if (!draft) throw new Error('The draft of the report is lost.');
   async function* counted(): AsyncGenerator<string> {
-    for await (const lines of linesOfBatches(files, batches)) {
+    for await (const lines of rest) {
       for (const line of lines) count(tally, JSON.parse(line) as Line);
       yield lines.map((line) => `${line}\n`).join('');
     }
@@ -129,8 +164,9 @@ export async function cleanUpSet(
   ctx: CleanupContext,
   places: Places,
 ): Promise<void> {
+  const { work, deletions, blocked } = ctx.checkpoint('plan', PLAN).value ?? {};
   const files = [
-    ctx.checkpoint('plan', PLAN).value?.work?.file,
+    ...[work, deletions, blocked].map((one) => one?.file),
     ctx.checkpoint('listed', LISTING).value?.file,
     // Release 0.2 kept its listing under this key.
     ctx.checkpoint('listing file', z.string()).value,

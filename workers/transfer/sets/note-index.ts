@@ -11,6 +11,9 @@ const MAX_SEGMENTS = 8;
 const MAX_BYTES = 1024 * 1024;
 const MERGED_AT_ONCE = 8 * MAX_BYTES;
 
+/** The stamp of a line that says that its path has no file. A merge then drops that path's lines. */
+export const DELETED = 'deleted';
+
 /** After the key, as JSON. docs/storage.md has the format. */
 type Row = [
   stamp: string,
@@ -63,8 +66,9 @@ function rowsOf(lines: string[]): Row[] {
 
 /** Of one path's lines: the newest may be of a file that never took its name, so what it replaces stays too. */
 export function currentLines(lines: string[]): string[] {
-  if (lines.length === 1) return lines;
+  if (lines.length === 1 && !lines[0]!.startsWith(`["${DELETED}"`, KEY_LENGTH)) return lines;
   const rows = rowsOf(lines);
+  if (rows[0]?.[0] === DELETED) return [];
   const replaced = rows[0]?.[6];
   return rows
     .filter((row, at) => rows.findIndex(([stamp]) => stamp === row[0]) === at)

@@ -5,7 +5,7 @@ import { OWN_FOLDER } from '../address.js';
 import { type Entry, type Note, Occupied, type Place } from '../backends/backend.js';
 import { parseNote } from '../backends/note.js';
 import type { NoteBook } from '../file/job.js';
-import { keyOf, lineOf, NoteIndex, readAll } from './note-index.js';
+import { DELETED, keyOf, lineOf, NoteIndex, readAll } from './note-index.js';
 
 /** How long a note waits for others to be written with. */
 const LINGER = 500;
@@ -48,6 +48,10 @@ export class Notes implements NoteBook {
     const waiting = (this.#waiting ??= this.#gather());
     waiting.lines.push(lineOf(path.slice(own.length), stamp, note));
     return backend.keepsNotes ? Promise.resolve() : waiting.written;
+  }
+
+  forget(path: string): void {
+    void this.add({ path, stamp: DELETED }, { source: '', checksums: [] });
   }
 
   /** Writes the notes that wait. */

@@ -8,7 +8,8 @@ import { classified, failure, kindOf, TransientError } from '../failures.js';
 import { conflict } from '../file/copy-file.js';
 import { decide, knownChecksums, type Overwrite } from '../file/decide.js';
 import type { Places } from '../places/places.js';
-import { addressOf, filesOf, type Listed, type Listing } from './listing.js';
+import { Extras } from './extras.js';
+import { addressOf, filesOf, type Listed, type Listing, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
 import { checkPath, Clashes } from './paths.js';
 import { count, countFile, emptyTally, failedLine, type Line, TALLY } from './report.js';
@@ -24,6 +25,11 @@ const OF_THE_SET =
 
 export const PLAN = z.object({
   work: STORED_WORK.optional(),
+  /** What a mirror deletes after that, and the files that it can write only then. */
+  deletions: STORED_WORK.optional(),
+  blocked: STORED_WORK.optional(),
+  /** How many files a mirror's destination has. */
+  held: z.number().optional(),
   /** A draft of the report, with the lines of the files that need no work. */
   report: z.string(),
   /** An empty draft that keeps room for the rest of it, where the files could take the last of the quota. */
@@ -35,6 +41,7 @@ export const PLAN = z.object({
 export type Plan = z.infer<typeof PLAN>;
 
 interface Terms {
+  input: SetInput & { delete?: boolean; verify?: boolean };
   places: Places;
   to: Place;
   overwrite: Overwrite;
@@ -43,20 +50,34 @@ interface Terms {
 
 /** Compares a set with its destination. All that can refuse the call as a whole is here, and it moves no file. */
 export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
-  const { places, to, dryRun } = terms;
+  const { input, places, to, dryRun } = terms;
   const { clashes, writes } = await survey(listing, terms);
   const look = await lookerFor(listing.files, terms);
-  const [tally, report] = [emptyTally(), await places.files.draft()];
-  const work = new Work(places.files, listing.files);
+  const extras = input.delete ? new Extras(listing, terms) : undefined;
+  const [tally, report] = [emptyTally(input.delete), await places.files.draft()];
+  const newWork = (): Work => new Work(places.files, listing.files);
+  const [work, deletions, blocked] = [newWork(), newWork(), newWork()];
+  async function sort(judged: (Line | Item)[], into: Work): Promise<string> {
+    const lines = judged.filter((one) => 'status' in one);
+    for (const line of lines) count(tally, line);
+    await into.add(judged.filter((one) => !('status' in one)));
+    return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+  }
   async function* settled(): AsyncGenerator<string> {
+    for await (const judged of extras?.judge() ?? []) yield await sort(judged, deletions);
     let at = 0;
     for await (const page of filesOf(places.files, listing)) {
       const files = page.flatMap((file) => clashes.check(checkPath(file), at++) ?? []);
-      const judged = await Promise.all(files.map((file) => judge(file, listing, look, terms)));
-      const lines = judged.filter((one) => 'status' in one);
-      for (const line of lines) count(tally, line);
-      await work.add(judged.filter((one) => 'from' in one));
-      yield lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+      const waits = new Set(
+        files.filter(({ path, problem }) => !problem && extras?.isBlocked(path)),
+      );
+      const existing = dryRun ? null : undefined;
+      await blocked.add([...waits].map((file) => itemOf(file, listing, existing)));
+      const free = files.filter((file) => !waits.has(file));
+      yield await sort(
+        await Promise.all(free.map((file) => judge(file, listing, look, terms))),
+        work,
+      );
     }
   }
   try {
@@ -68,17 +89,21 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
     const reserve = size ? (await places.files.draft({ size }).catch(ignore))?.file : undefined;
     const planned = {
       work: stored,
+      deletions: await deletions.store(),
+      blocked: await blocked.store(),
+      held: extras?.total,
       report: await report.sync(),
       reserve,
       tally,
       revision,
       warning,
     };
-    for (const status of dryRun ? [] : (['skipped', 'failed'] as const))
-      countFile(status, tally[status]);
+    for (const status of dryRun ? [] : (['skipped', 'failed', 'kept'] as const))
+      countFile(status, tally[status] ?? 0);
     return planned;
   } catch (error) {
-    await Promise.all([places.files.delete(report.file), work.discard()]);
+    await places.files.delete(report.file);
+    await Promise.all([work, deletions, blocked].map((one) => one.discard()));
     throw error;
   }
 }
@@ -108,17 +133,21 @@ async function survey(
 
 type Look = (path: string) => Promise<Entry | null | undefined>;
 
+function itemOf(file: Listed, { base }: Listing, existing: Item['existing']): Item {
+  const { path, size, version, checksums } = file;
+  return { path, from: addressOf(file, base), size, version, checksums, existing };
+}
+
 /** A line for a file that needs no work, and otherwise its item. */
 async function judge(
   file: Listed,
-  { base }: Listing,
+  listing: Listing,
   look: Look,
-  { places, to, overwrite, dryRun }: Terms,
+  { input, places, to, overwrite, dryRun }: Terms,
 ): Promise<Line | Item> {
   const { path, size, version, checksums, problem } = file;
   if (problem) return failedLine(file, problem);
   try {
-    const from = addressOf(file, base);
     const found = await look(path);
     const existing = found && {
       size: found.size,
@@ -126,13 +155,14 @@ async function judge(
       note: found.note,
       attributes: found.attributes && { mode: found.attributes.mode },
     };
-    const item = { path, from, size, version, checksums, existing };
+    const item = itemOf(file, listing, existing);
     if (found === null && dryRun) return { path, status: 'copied', size };
     if (!found) return item;
 
-    const { id, location } = await places.identify(from);
+    const { id, location } = await places.identify(item.from!);
     // To replace a file with itself would only lose its mode and its times.
     const itself = location === to.backend.locate(to.path + path);
+    if (input.verify && !itself) return item;
     const decision = itself
       ? 'skip'
       : decide({ id, size, version, checksums }, found, overwrite, places.transferId(''));

@@ -8,7 +8,7 @@ const ended = channel('longhaul:transfer-file');
 /** A line of the report. */
 export interface Line {
   path: string;
-  status: 'copied' | 'skipped' | 'failed';
+  status: 'copied' | 'skipped' | 'failed' | 'deleted' | 'kept';
   replaced?: true;
   size?: number;
   sha256?: string;
@@ -24,6 +24,8 @@ export const TALLY = z.object({
   replaced: z.number().describe('How many of those took the place of another file.'),
   skipped: z.number(),
   failed: z.number(),
+  deleted: z.number().optional(),
+  kept: z.number().optional().describe('Files that the source lacks, and that were not deleted.'),
   bytes: z.number().describe('Of the files that were copied.'),
   failures: z
     .array(z.object({ path: z.string(), kind: z.string(), message: z.string() }))
@@ -32,8 +34,9 @@ export const TALLY = z.object({
 });
 export type Tally = z.infer<typeof TALLY>;
 
-export function emptyTally(): Tally {
-  return { copied: 0, replaced: 0, skipped: 0, failed: 0, bytes: 0, failures: [] };
+export function emptyTally(mirror = false): Tally {
+  const ofMirror = mirror && { deleted: 0, kept: 0 };
+  return { copied: 0, replaced: 0, skipped: 0, failed: 0, ...ofMirror, bytes: 0, failures: [] };
 }
 
 /** Every line is counted as it is written, so that the counts are always the report's. */
@@ -41,7 +44,7 @@ export function count(
   tally: Tally,
   { path, status, replaced, size = 0, kind = '', message = '', warning }: Line,
 ): void {
-  tally[status]++;
+  tally[status] = (tally[status] ?? 0) + 1;
   if (replaced) tally.replaced++;
   if (status === 'copied') tally.bytes += size;
   if (status === 'failed' && tally.failed <= MAX_FAILURES)
@@ -59,6 +62,10 @@ export function failedLine(
   { kind, message }: { kind: string; message: string },
 ): Line {
   return { path, status: 'failed', size, kind, message };
+}
+
+export function keptLine({ path, size }: Pick<Line, 'path' | 'size'>, message: string): Line {
+  return { path, status: 'kept', size, message };
 }
 
 /** Publishes what became of some files, for the worker's metrics. */

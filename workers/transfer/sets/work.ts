@@ -15,7 +15,8 @@ const WRITE_SIZE = 1024 * 1024;
 
 /** A file that needs work, as its batch reads it. */
 export interface Item extends Pick<Listed, 'path' | 'size' | 'version' | 'checksums'> {
-  from: string;
+  /** Absent if the file is to be deleted. */
+  from?: string;
   /** What is at its path: `null` for nothing, and absent if the batch is to look. */
   existing?: Existing | null;
 }
@@ -27,6 +28,7 @@ export const STORED_WORK = z.object({
   files: z.number(),
   bytes: z.number(),
 });
+export type StoredWork = z.infer<typeof STORED_WORK>;
 
 /** The items in a range of the stored work, each with the offset at which it ends. */
 export async function readWork(
@@ -59,7 +61,8 @@ export class Work {
   async add(items: Item[]): Promise<void> {
     for (const item of items) {
       const line = `${JSON.stringify(item)}\n`;
-      if (this.#sizes.length % Math.ceil(this.listed / 1024) === 0) this.#sources.push(item.from);
+      if (item.from && this.#sizes.length % Math.ceil(this.listed / 1024) === 0)
+        this.#sources.push(item.from);
       this.#lengths.push(Buffer.byteLength(line));
       this.#sizes.push(item.size ?? 0);
       this.#unwritten += line;
@@ -77,7 +80,7 @@ export class Work {
     );
   }
 
-  async store(): Promise<z.infer<typeof STORED_WORK> | undefined> {
+  async store(): Promise<StoredWork | undefined> {
     const sizes = this.#sizes;
     if (sizes.length === 0) return undefined;
     const { file } = await (await this.#write()).commit({ name: 'plan.jsonl' });

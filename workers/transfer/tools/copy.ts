@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { JsonObject } from '../../../src/base/json.js';
 import { STORED_FILE } from '../../../src/files/file-schemas.js';
 import { defineTool, rawResult, type Tool } from '../../../src/index.js';
 import { ADDRESS } from '../arguments.js';
@@ -52,11 +53,34 @@ const INPUT = z
     ),
     exclude: GLOBS.optional(),
     overwrite: OVERWRITE_ARGUMENT,
+    delete: z
+      .boolean()
+      .optional()
+      .describe(
+        'Afterwards, delete the files under "to" that the source lacks, as far as "overwrite" would let them be replaced.',
+      ),
+    maxDelete: z
+      .int()
+      .min(0)
+      .optional()
+      .describe('If more files would go, delete none. By default, half of those under "to".'),
+    verify: z
+      .boolean()
+      .optional()
+      .describe('Read each file that is there already, and compare it with its source.'),
     dryRun: z.boolean().default(false).describe('Only report what would be done.'),
   })
   .refine(
     ({ from, manifest, files }) => (files ? !from && !manifest : Boolean(from ?? manifest)),
     'give "from", "manifest" or both, or else "files"',
+  )
+  .refine(
+    (input) => input.to !== undefined || !(input.delete || input.verify),
+    '"delete" and "verify" need "to"',
+  )
+  .refine(
+    (input) => input.delete || input.maxDelete === undefined,
+    '"maxDelete" needs delete: true',
   );
 
 export function copyTool(connections: Connections): Tool {
@@ -65,7 +89,7 @@ export function copyTool(connections: Connections): Tool {
     title: 'Copy a set of files',
     description:
       'Copy a dataset, a model repository, a folder or a list of files, on all workers at once. It survives restarts, ' +
-      'checks every checksum that the source gives, and deletes nothing. Calling it again copies only what "to" lacks or has changed.',
+      'and checks every checksum that the source gives. Calling it again copies only what "to" lacks or has changed.',
     inputSchema: INPUT,
     outputSchema: TALLY.extend({
       report: STORED_FILE.extend({ expiresAt: z.string() }).describe(
@@ -88,21 +112,35 @@ export function copyTool(connections: Connections): Tool {
   });
 }
 
-function resultOf(result: SetResult, dryRun: boolean): ReturnType<typeof rawResult> {
-  const { copied, skipped, failed, failures } = result;
+function diagnosticsOf(result: SetResult, dryRun: boolean): JsonObject | undefined {
+  const { copied, skipped, failed, failures, deleted = 0, tooMany } = result;
+  if (tooMany) {
+    return {
+      kind: 'too_many_deletions',
+      outcome: 'failed',
+      message: `The source lacks ${tooMany.files} of the files under "to", and at most ${tooMany.limit} may be deleted, so none ${dryRun ? 'would be' : 'was'}.`,
+      nextStep: `Check that the source is whole. The report lists them as "kept". Only if they should all go, pass maxDelete: ${tooMany.files}.`,
+    };
+  }
+  if (failed === 0) return undefined;
   const conflicts = failures.some(({ kind }) => kind === 'conflict');
   const pages = failures.some(({ kind }) => kind === 'unexpected_page');
   // That one is the operator's to mend, and is not about any file.
   const mismatch = failures.find(({ kind }) => kind === 'store_mismatch');
-  const diagnostics = failed > 0 && {
+  return {
     kind: mismatch?.kind ?? 'incomplete',
     outcome: 'failed',
-    message: `${failed} of ${copied + skipped + failed} files ${dryRun ? 'would fail' : 'failed. The others are in place'}.`,
+    message: `${failed} of ${copied + skipped + deleted + failed} files ${dryRun ? 'would fail' : 'failed. The others are in place'}.`,
     nextStep: mismatch
       ? 'Ask the operator to give every worker of the pool the same folders, then make the same call again.'
       : `Deal with the causes under "failures", and make the same call again.${conflicts ? CONFLICTS : ''}${pages ? ` ${INSTEAD_OF_PAGE}` : ''}`,
   };
-  const structuredContent = { ...result, ...(diagnostics && { diagnostics }) };
+}
+
+function resultOf(result: SetResult, dryRun: boolean): ReturnType<typeof rawResult> {
+  const { tooMany: _tooMany, ...shown } = result;
+  const diagnostics = diagnosticsOf(result, dryRun);
+  const structuredContent = { ...shown, ...(diagnostics && { diagnostics }) };
   return rawResult({
     content: [{ type: 'text', text: JSON.stringify(structuredContent) }],
     structuredContent,

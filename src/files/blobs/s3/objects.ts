@@ -39,8 +39,12 @@ export function headObject(
   return unlessAbsent(head().catch(explained));
 }
 
-export async function deleteObject(client: S3Client, key: string): Promise<void> {
-  await unlessAbsent(call(client, { method: 'DELETE', key }));
+export async function deleteObject(
+  client: S3Client,
+  key: string,
+  headers?: S3Request['headers'],
+): Promise<void> {
+  await unlessAbsent(call(client, { method: 'DELETE', key, headers }));
 }
 
 /** Every page of a listing. One that cannot be followed to its end is an error. */

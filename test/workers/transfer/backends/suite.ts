@@ -303,6 +303,25 @@ export function backendSuite(title: string, { open, can, keeps = [], unit = 32 *
       await expectSeen(site, 'a', undefined);
       await expectSeen(site, 'ab', SMALL);
     });
+
+    when(
+      ['remove'],
+      'removes only the file that it is told to, and frees its folder’s name',
+      async (site) => {
+        await site.plant('d/e/a', SMALL);
+        const { backend, path } = await site.at('d/e/a');
+        const before = (await backend.stat(path))!;
+        await site.plant('d/e/a', OTHER);
+        await expect(backend.remove!(path, before)).rejects.toBeInstanceOf(Occupied);
+        await expectSeen(site, 'd/e/a', OTHER);
+
+        const now = (await backend.stat(path))!;
+        for (const _ of ['once', 'again']) await backend.remove!(path, now);
+        await expectSeen(site, 'd/e/a', undefined);
+        await site.plant('d', SMALL);
+        await expectSeen(site, 'd', SMALL);
+      },
+    );
   });
 }
 

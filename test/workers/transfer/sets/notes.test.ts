@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -8,6 +8,7 @@ import { Folder } from '../../../../workers/transfer/backends/folder/folder.js';
 import { Root } from '../../../../workers/transfer/backends/folder/root.js';
 import { Notes } from '../../../../workers/transfer/sets/notes.js';
 import { temporaryDirectory } from '../../../support/process.js';
+import { until } from '../../../support/until.js';
 
 async function newFolder() {
   const directory = temporaryDirectory();
@@ -66,6 +67,22 @@ test('merged, they stay few, and keep the note of a file whose successor never t
     const found = ['8', '9', '10'].map((stamp) => reader.find({ path, stamp }));
     expect((await Promise.all(found)).map((one) => one?.replaces)).toEqual([undefined, '8', '9']);
   }
+});
+
+test('merged, they lose the notes of deleted files', async () => {
+  const folder = await newFolder();
+  const note = { source: 's', checksums: [], task: 't' };
+  for (let n = 0; n < 9; n++) await folder.add([[`f${n}`, '1', note]]);
+  const notes = folder.notes();
+  // Lines are ordered by the millisecond.
+  const addedBy = Date.now();
+  await until(() => Date.now() > addedBy);
+  for (let n = 1; n < 10; n++) notes.forget(`f${n}`);
+  await notes.flush();
+  await notes.compact();
+  const [segment] = readdirSync(folder.index);
+  expect(readFileSync(join(folder.index, segment!), 'utf8').split('\n')).toHaveLength(1);
+  expect(await folder.notes().find({ path: 'f0', stamp: '1' })).toEqual(note);
 });
 
 test("a copy stays Longhaul's own when another transfer notes that it has found it there", async () => {

@@ -152,9 +152,18 @@ export class Folder implements Backend {
     await (await DiskStore.open(this.locate(scratch))).remove(file);
   }
 
-  async remove(path: string): Promise<void> {
-    if (await this.stat(path))
-      await unlessMissing(unlink(this.locate(path))).catch(this.root.explain);
+  async remove(path: string, expected?: Entry): Promise<void> {
+    const { explain } = this.root;
+    const found = await this.stat(path);
+    if (!expected) return found && unlessMissing(unlink(this.locate(path))).catch(explain);
+    if (found && found.stamp !== expected.stamp) throw new Occupied();
+    if (found) await this.#takeAway(path, expected).catch(explain);
+    for (let folder = path; ;) {
+      this.root.unsynced.add((folder = posix.dirname(folder)));
+      if (folder === '.' || `${folder}/` === this.task.folder) return;
+      const stays = await unlessMissing(rmdir(this.locate(folder))).catch(() => true);
+      if (stays) return;
+    }
   }
 
   async sync(): Promise<void> {
@@ -217,6 +226,20 @@ export class Folder implements Backend {
     const allowed = mode & (found?.attributes?.mode ?? mode);
     if (allowed !== mode) await chmod(temporary, allowed).catch(ignore);
     await rename(temporary, this.locate(path));
+  }
+
+  /** It is moved before the last look, so that a file that has just taken its path can be put back. */
+  async #takeAway(path: string, expected: Entry): Promise<void> {
+    const [named, moved] = [this.locate(path), this.locate(`${this.#scratch}/${newId()}.part`)];
+    await this.root.make(this.#scratch);
+    await rename(named, moved);
+    const found = await lstat(moved);
+    if (found && stampOf(found) === expected.stamp) return unlink(moved);
+    await link(moved, named).catch((error: unknown) =>
+      codeOf(error) === 'EEXIST' ? undefined : rename(moved, named),
+    );
+    await unlessMissing(unlink(moved));
+    throw new Occupied();
   }
 
   /** NFS remembers that a name was missing, until the folder that would hold it is opened. */

@@ -19,6 +19,7 @@ import {
   type Entry,
   type ListOptions,
   nameOf,
+  Occupied,
   type Page,
   type ReadOptions,
   type ServerCopy,
@@ -217,8 +218,16 @@ export class S3 implements Backend {
     return copied;
   }
 
-  remove(key: string): Promise<void> {
-    return deleteObject(this.client, this.#allowed(key));
+  /** Not every service heeds `If-Match` here, and some refuse it, so the key is looked at too. */
+  async remove(key: string, expected?: Entry): Promise<void> {
+    if (!expected) return deleteObject(this.client, this.#allowed(key));
+    const found = await this.stat(key);
+    if (!found) return;
+    if (found.stamp !== expected.stamp) throw new Occupied();
+    await deleteObject(this.client, key, { 'if-match': found.stamp! }).catch((error: unknown) => {
+      if (statusOf(error) === 501) return deleteObject(this.client, key);
+      throw statusOf(error) === 412 ? new Occupied() : error;
+    });
   }
 
   #upload(key: string, options: WriteOptions, saved?: SavedUpload): Promise<Multipart> | Multipart {

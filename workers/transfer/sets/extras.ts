@@ -1,0 +1,141 @@
+// What a mirror deletes: the files of its destination that its source lacks.
+import { isInOwnFolder } from '../address.js';
+import { asFolder, type Entry, type Place } from '../backends/backend.js';
+import { failure } from '../failures.js';
+import { mayReplace, type Overwrite } from '../file/decide.js';
+import type { Places } from '../places/places.js';
+import { globFilter } from './globs.js';
+import { addressOf, filesOf, type Listing, type SetInput } from './listing.js';
+import { Notes } from './notes.js';
+import { failedLine, keptLine, type Line } from './report.js';
+import type { Item } from './work.js';
+
+/** How many objects are asked for their notes at once. */
+const AT_ONCE = 32;
+
+interface Terms {
+  input: SetInput;
+  places: Places;
+  to: Place;
+  overwrite: Overwrite;
+}
+
+export class Extras {
+  /** How many files the destination has, of those seen so far. */
+  total = 0;
+  readonly #notes: Notes;
+  readonly #paths = new Set<string>();
+  readonly #folders = new Set<string>();
+  /** By path, whether what has the place of a file or a folder of the source is all to be deleted. */
+  readonly #obstacles = new Map<string, boolean>();
+
+  constructor(
+    private readonly listing: Listing,
+    private readonly terms: Terms,
+  ) {
+    this.#notes = new Notes(terms.to);
+  }
+
+  /** For each extra file, an item to delete it, or a line that says why it stays. */
+  async *judge(): AsyncGenerator<(Item | Line)[]> {
+    await this.#readSource();
+    for await (const page of this.#extras()) {
+      for (let at = 0; at < page.length; at += AT_ONCE) {
+        const entries = page.slice(at, at + AT_ONCE);
+        const judged = await Promise.all(entries.map((entry) => this.#judge(entry)));
+        for (const one of judged) this.#noteObstacle(one.path, !('status' in one));
+        yield judged;
+      }
+    }
+  }
+
+  /** Whether a file of the source can be written only once the deletions have made way. */
+  isBlocked(path: string): boolean {
+    return [...foldersOf(path), path].some((one) => this.#obstacles.get(one));
+  }
+
+  async #readSource(): Promise<void> {
+    const { input, places, to } = this.terms;
+    const { base } = this.listing;
+    if (base === undefined && !input.files && !input.manifest)
+      throw refusal('"from" is one file, so every other file under "to" would be deleted.');
+    const destination = asFolder(to.backend.locate(to.path));
+    for await (const page of filesOf(places.files, this.listing)) {
+      for (const file of page) {
+        this.#paths.add(file.path);
+        for (const folder of foldersOf(file.path)) this.#folders.add(folder);
+        // A source that is refused fails later, by name.
+        const source = await places.identify(addressOf(file, base)).catch(() => undefined);
+        if (source?.location?.startsWith(destination))
+          throw refusal('The source is inside "to", and would be deleted.');
+      }
+    }
+  }
+
+  async *#extras(): AsyncGenerator<Entry[]> {
+    const { backend, path: top } = this.terms.to;
+    const globs = globFilter(this.terms.input);
+    const isIncluded = (path: string): boolean =>
+      path.endsWith('/') ? !globs.excludesFolder(path.slice(0, -1)) : globs.accepts(path);
+    const unseen = new Map([...this.#paths].map((path) => [fold(path), path]));
+    const lookalikes: Entry[] = [];
+    for await (const page of backend.list!(top, { skip: isInOwnFolder })) {
+      const extras: Entry[] = [];
+      for (const entry of page.entries) {
+        const { path } = entry;
+        if (path === '' || isInOwnFolder(path)) continue;
+        this.total++;
+        if (this.#paths.has(path)) unseen.delete(fold(path));
+        else if (isIncluded(path)) (unseen.has(fold(path)) ? lookalikes : extras).push(entry);
+        else this.#noteObstacle(path, false);
+      }
+      yield extras;
+    }
+    // Where case does not count, `a.txt` is the copy of `A.txt`. It then answers to that name.
+    for (const entry of lookalikes) {
+      const name = unseen.get(fold(entry.path));
+      if (name === undefined || this.#obstacles.has(name) || !(await backend.stat(top + name)))
+        yield [entry];
+    }
+  }
+
+  async #judge({ path, size, stamp, problem }: Entry): Promise<Item | Line> {
+    const { places, to, overwrite } = this.terms;
+    if (problem)
+      return path.endsWith('/')
+        ? failedLine({ path }, problem)
+        : keptLine({ path }, problem.message);
+    if (/^(changed|always)$/.test(overwrite)) return { path, existing: { size, stamp } };
+
+    const file = { path: to.path + path, stamp };
+    const note =
+      (await this.#notes.find(file)) ??
+      (to.backend.keepsNotes ? (await to.backend.stat(file.path))?.note : undefined);
+    if (mayReplace({ note }, 'own', places.transferId('')))
+      return { path, existing: { size, stamp, note } };
+    return keptLine(
+      { path, size },
+      'Longhaul did not write it for you, or it has been changed since.',
+    );
+  }
+
+  #noteObstacle(path: string, goes: boolean): void {
+    const taken = this.#folders.has(path)
+      ? path
+      : foldersOf(path).find((one) => this.#paths.has(one));
+    if (taken !== undefined)
+      this.#obstacles.set(taken, goes && (this.#obstacles.get(taken) ?? true));
+  }
+}
+
+function foldersOf(path: string): string[] {
+  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
+}
+
+function fold(path: string): string {
+  return path.normalize().toUpperCase().toLowerCase();
+}
+
+function refusal(message: string): Error {
+  return failure('invalid_mirror', message, 'Leave out "delete", or choose another "to".');
+}
