@@ -9,7 +9,12 @@ COPY workers workers
 RUN npm run build
 RUN npm prune --omit=dev --ignore-scripts
 
+FROM rclone/rclone:1.73 AS rclone
+
 FROM node:22-slim
+COPY --from=rclone /usr/local/bin/rclone /usr/local/bin/
+# Node has its own authorities, so its image has none for rclone.
+COPY --from=rclone /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 WORKDIR /app
 COPY --from=build /build/package.json ./
 COPY --from=build /build/node_modules node_modules

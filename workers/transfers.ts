@@ -1,5 +1,5 @@
 import type { Tool } from '../src/index.js';
-import { builtIn, withNote } from '../src/tool/define-tool.js';
+import { builtIn, withClose, withNote } from '../src/tool/define-tool.js';
 import { batchTool } from './transfer/sets/batch-tool.js';
 import { copyTool } from './transfer/tools/copy.js';
 import { downloadTool } from './transfer/tools/download.js';
@@ -25,7 +25,7 @@ export function transferTools(options: TransferOptions = {}): Tool[] {
     copyTool(connections),
     batchTool(connections),
   ];
-  return tools.map((tool) => builtIn(configured(tool, settings)));
+  return tools.map((tool) => builtIn(withClose(configured(tool, settings), () => connections.close())));
 }
 
 /** Each tool has its own limits, so a parent never takes the room that its children need. */

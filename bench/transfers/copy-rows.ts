@@ -37,7 +37,7 @@ let copies = 0;
 const pathOf = (index: number): string => `${Math.floor(index / PER_FOLDER)}/${index}.bin`;
 
 /** Has nginx serve a set, with a list for Longhaul and index pages for rclone. Returns its name. */
-function served(testbed: Testbed, count: number): string {
+export function served(testbed: Testbed, count: number): string {
   const name = `set-${count}`;
   const root = join(testbed.directory, 'www', name);
   if (existsSync(root)) return name;
@@ -66,7 +66,7 @@ function served(testbed: Testbed, count: number): string {
 }
 
 /** From the call to its result, which must have these counts. */
-async function copy(
+export async function copy(
   longhaul: ProcessDeployment,
   args: object,
   counts: Record<string, number>,
@@ -84,7 +84,7 @@ async function copy(
 }
 
 /** Removes the last copy under this key, and returns a name for the next. */
-function emptyDestination(testbed: Testbed, key: string): string {
+export function emptyDestination(testbed: Testbed, key: string): string {
   const last = latest.get(key);
   // Far quicker than asking MinIO to, and the name is never used again.
   for (const root of last ? ['copies', 'minio/bench'] : [])

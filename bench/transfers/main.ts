@@ -6,9 +6,10 @@ import { parseSize } from '../../src/base/quantity.js';
 import { tidyUp } from '../../test/support/process.js';
 import { COPY_ROWS } from './copy-rows.js';
 import { FILE_ROWS } from './rows.js';
+import { SFTP_ROWS } from './sftp-rows.js';
 import { Testbed } from './testbed.js';
 
-const ROWS = { ...FILE_ROWS, ...COPY_ROWS };
+const ROWS = { ...FILE_ROWS, ...COPY_ROWS, ...SFTP_ROWS };
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { type Command, parseCommands } from '../../workers/commands/config.js';
 import { missingPrograms } from '../../workers/commands/installed.js';
 import { commandTool } from '../../workers/commands/tool.js';
-import { requireRemoteVariables } from '../../workers/transfer/places/remotes.js';
+import { requireRclone, requireRemoteVariables } from '../../workers/transfer/places/remotes.js';
 import { transferTools } from '../../workers/transfers.js';
 import { SetupError } from '../base/errors.js';
 import type { Log } from '../base/log/logger.js';
@@ -39,7 +39,9 @@ export function loadWorkerTools(settings: CliSettings, log: Log): Promise<Regist
   );
   for (const { unset } of served) if (unset) throw unset;
   for (const problem of missingPrograms(served, process.env.PATH)) log.warn(problem);
-  return loadTools(settings, log, commands);
+  const transfers = settings.pool?.includes('transfers') ?? true;
+  const checked = transfers ? requireRclone(settings) : Promise.resolve();
+  return checked.then(() => loadTools(settings, log, commands));
 }
 
 export function readCommands({ commands: path }: CliSettings): Command[] {

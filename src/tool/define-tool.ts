@@ -112,6 +112,7 @@ export interface Tool<Input = unknown, Output = unknown> {
 const MARK = Symbol.for('longhaul.Tool');
 const IN_PLACE = Symbol('waits in place');
 const NOTE = Symbol.for('longhaul.Tool.note');
+const CLOSE = Symbol.for('longhaul.Tool.close');
 const BUILT_IN = Symbol.for('longhaul.Tool.builtIn');
 
 export const SCOPES = z.array(z.string().regex(/^[!#-[\]-~]+$/, 'not an OAuth scope'));
@@ -216,6 +217,15 @@ export function waitsInPlace(tool: Tool): boolean {
 /** The same tool, whose description ends with what `note` gives for the caller's owner. */
 export function withNote(tool: Tool, note: (owner: string) => string): Tool {
   return Object.freeze({ ...tool, [NOTE]: note });
+}
+
+/** The same tool, whose `close` ends what it keeps between tasks when a worker that has it closes. */
+export function withClose(tool: Tool, close: () => Promise<void>): Tool {
+  return Object.freeze({ ...tool, [CLOSE]: close });
+}
+
+export async function closeTool(tool: Tool): Promise<void> {
+  await (tool as { [CLOSE]?: () => Promise<void> })[CLOSE]?.();
 }
 
 /** The same tool, known as Longhaul's own among a user's. */

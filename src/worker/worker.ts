@@ -8,6 +8,7 @@ import { workerMetrics } from '../process/metrics/metrics.js';
 import { Process } from '../process/process.js';
 import { Attempts } from '../redis/attempts.js';
 import type { Settings } from '../settings/settings.js';
+import { closeTool } from '../tool/define-tool.js';
 import { poolsOf, type Registry } from '../tool/registry.js';
 import { removeStaleFolders } from './exec/work-folder.js';
 import { Runner } from './runner.js';
@@ -98,7 +99,8 @@ export class WorkerNode {
     const cutShort = new Promise<void>((resolve) => (this.#endGrace = resolve));
     await this.#runner.drain(withTimeout(this.proc.settings.grace, cutShort));
     this.#endGrace?.();
-    await Promise.all([this.proc.close(), this.#listener?.close()]);
+    const tools = [...this.proc.tools.values()];
+    await Promise.all([this.proc.close(), this.#listener?.close(), ...tools.map(closeTool)]);
   }
 }
 

@@ -26,7 +26,7 @@ export const AWS_ENV = {
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
 };
 
-async function serve(start: (port: number) => Process, ready: RegExp): Promise<Server> {
+export async function serve(start: (port: number) => Process, ready: RegExp): Promise<Server> {
   const port = await freePort();
   const child = start(port);
   const output = () => child.stdout + child.stderr;
@@ -64,6 +64,7 @@ export function startNginx(directory: string, rate = '10m'): Promise<Server> {
           location /slow/ { alias ${www}/; limit_rate ${rate}; sendfile_max_chunk 256k; }
           location /dav/ { dav_methods PUT; create_full_put_path on; client_max_body_size 0; }
           location /index/ { alias ${www}/; autoindex on; }
+          location /private/ { alias ${www}/; autoindex on; auth_basic closed; auth_basic_user_file users; }
           location /gzip/ { alias ${www}/; gzip_static always; }
           location /two/ { alias ${www}/; limit_rate ${rate}; limit_conn clients 2; }
         }

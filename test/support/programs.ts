@@ -3,7 +3,7 @@ import { delimiter, join } from 'node:path';
 
 export const ROOT = join(import.meta.dirname, '../..');
 
-const FOR_BENCHMARKS = new Set(['aria2c', 'rclone', 's5cmd']);
+const FOR_BENCHMARKS = new Set(['aria2c', 's5cmd']);
 
 /** The path of a program that `.ci/setup` installs. A missing one fails the test; it never skips. */
 export function program(name: string): string {

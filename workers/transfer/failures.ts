@@ -36,6 +36,11 @@ export function inOwnStore(): ToolError {
   );
 }
 
+export function readOnly(remote: string): ToolError {
+  const message = `The remote "${remote}" is only for reading.`;
+  return failure('not_writable', message, 'Ask the operator to give it "write": true.');
+}
+
 export function kindOf(error: unknown): string | undefined {
   return error instanceof ToolError ? error.diagnostics.kind : undefined;
 }

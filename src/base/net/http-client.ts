@@ -117,7 +117,7 @@ export class HttpClient {
         : new NetworkError(host, error, !!proxyFor(url, this.settings));
     await enableWideReads();
     const socketPath = this.settings.sockets?.[url.origin];
-    const route = socketPath ? { socketPath, path } : await this.#route(target);
+    const route = socketPath ? { agent: this.#plain, socketPath, path } : await this.#route(target);
     signal?.throwIfAborted();
     // On Node 20, an object that begins with a spread and then grows has a new shape every time,
     // which slows all code that reads it. So on a path that each file takes, spreads come last.

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { missingPrograms } from '../../../workers/commands/installed.js';
+import { loadRemotes, requireRclone } from '../../../workers/transfer/places/remotes.js';
 import { messageOf, SetupError, Unavailable } from '../../base/errors.js';
 import { describeAddress } from '../../base/net/redis-address.js';
 import { generatedSecret } from '../../base/secret/generated.js';
@@ -33,6 +34,7 @@ const PROBE_TIMEOUT = 10_000;
 /** Yields each check as it is made. */
 export async function* runChecks(settings: CliSettings): AsyncGenerator<Check> {
   if (settings.commands) yield checkCommands(settings);
+  if (settings.remotes) yield await checkRemotes(settings);
   if (settings.oauthIssuer) yield await checkIssuer(new Issuer(settings.oauthIssuer, settings));
   let deployment: Deployment;
   try {
@@ -83,6 +85,22 @@ function checkCommands(settings: CliSettings): Check {
     return { name: 'commands', summary: commands.map(({ name }) => name).join(', '), findings };
   } catch (error) {
     return failedWith('commands', error);
+  }
+}
+
+async function checkRemotes(settings: CliSettings): Promise<Check> {
+  try {
+    const names = loadRemotes(settings).map(({ name }) => name);
+    const findings = await requireRclone(settings).then(
+      () => [],
+      (error: unknown) =>
+        error instanceof SetupError
+          ? [warning(error.reason, error.fix)]
+          : Promise.reject(error as Error),
+    );
+    return { name: 'remotes', summary: names.join(', '), findings };
+  } catch (error) {
+    return failedWith('remotes', error);
   }
 }
 

@@ -3,7 +3,7 @@ import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from
 import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { temporaryDirectory } from '../../support/process.js';
-import { ROOT } from '../../support/programs.js';
+import { program, ROOT } from '../../support/programs.js';
 
 export interface Image {
   /** Stands for `/`. */
@@ -16,6 +16,8 @@ export interface Image {
   /** Directories made for a volume, each with its owner. */
   owned: Record<string, string>;
 }
+
+const AUTHORITIES = '/etc/ssl/certs/ca-certificates.crt';
 
 const linesOf = (name: string) =>
   readFileSync(join(ROOT, name), 'utf8')
@@ -34,6 +36,10 @@ export async function buildImage(): Promise<Image> {
     if (verb === 'FROM') {
       image = { root: temporaryDirectory(), workdir: '/', env: {}, entrypoint: [], owned: {} };
       stages.set(words[2], image);
+      if (words[0]!.startsWith('rclone/rclone:')) {
+        link(program('rclone'), inside(image, '/usr/local/bin/rclone'));
+        link(AUTHORITIES, inside(image, AUTHORITIES));
+      }
     } else if (verb === 'WORKDIR') mkdirSync(inside(image, (image.workdir = words[0]!)));
     else if (verb === 'COPY') copy(image, words, stages);
     else if (verb === 'RUN') await run(image, words);

@@ -25,7 +25,7 @@ export function worker(options: TransferOptions = {}, remotes?: object) {
     if (!result) throw error;
     return result.structuredContent;
   }
-  return { root, call };
+  return { root, call, tools };
 }
 
 /** Matches a result that is a tool error of this kind, whose advice has these words. */

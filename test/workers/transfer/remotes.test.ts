@@ -102,13 +102,19 @@ test.each([
   ['"url": "https://a.test", "secretAccessKey": "s3cret"', 'only an s3'],
   ['"url": "s3://lake", "secretAccessKey": "s3cret"', 'accessKeyId'],
   ['"url": "s3://lake", "headers": { "A": "s3cret" }', 'takes them'],
+  ['"url": "s3://lake", "rclone": "s3cret"', 'either'],
+  ['"url": "s3://lake", "path": "s3cret"', 'only an rclone'],
+  ['"rclone": ":sftp,pass=s3cret:"', 'only the name'],
+  ['"rclone": { "pass": "s3cret" }', '"type"'],
+  ['"rclone": { "type": "sftp", "pass": ["s3cret"] }', 'an object of its keys'],
+  ['"rclone": { "type": "sftp", "pass": "s3cret\\u0000" }', 'null'],
 ])('%s stops the start, with its line and without its secret', (entry, cause) => {
   const start = () => transferTools({ remotes: saved(`{\n"hub": {\n${entry}\n}}`) });
   expect(start).toThrow(new RegExp(`^(?=.*line 3\\b)(?=.*${cause})(?!.*s3cret)`));
 });
 
 test('any file is read, or refused with a SetupError', () => {
-  const key = fc.constantFrom('url', 'headers', 'owners', 'write', 'region', 'accessKeyId');
+  const key = fc.constantFrom('url', 'headers', 'owners', 'write', 'region', 'accessKeyId', 'rclone', 'path');
   const value = fc.oneof(fc.jsonValue(), fc.constantFrom('s3://lake', 'http://a.test', '${X}'));
   const files = fc.dictionary(key, value).map((hub) => JSON.stringify({ hub }));
   const parse = (text: string) => parseRemotes(text, 'r.json', {});

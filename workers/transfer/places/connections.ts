@@ -1,19 +1,23 @@
+import { ignore } from '../../../src/base/errors.js';
 import { AddressGuard } from '../../../src/base/net/address-guard.js';
 import { HttpClient } from '../../../src/base/net/http-client.js';
 import type { S3Connection } from '../../../src/files/blobs/s3/client.js';
 import type { Backend } from '../backends/backend.js';
+import { Daemon } from '../backends/rclone/daemon.js';
+import type { RcloneRemote } from '../backends/rclone/program.js';
 import type { S3Task } from '../backends/s3/s3.js';
 import type { TransferSettings } from '../settings.js';
 import type { Remote } from './remotes.js';
 
 type OpenBucket = (task: S3Task) => Backend;
 
-/** What a worker keeps from one transfer to the next: connections, credentials, and what it knows of buckets. */
+/** What a worker keeps from one transfer to the next: connections, credentials, buckets and rclone's processes. */
 export class Connections {
   readonly #guarded: HttpClient;
   /** Apart from the others, or a caller's URL could be given a socket that no guard has seen. */
   readonly #trusted: HttpClient;
   readonly #buckets = new Map<string, Promise<OpenBucket>>();
+  readonly #daemons = new Map<string, { started: Promise<Daemon>; ready: Promise<Daemon> }>();
 
   constructor(readonly settings: TransferSettings) {
     this.#guarded = new HttpClient(settings, new AddressGuard(settings.allowHosts));
@@ -33,6 +37,26 @@ export class Connections {
       this.#buckets.set(key, opening);
     }
     return this.#buckets.get(key)!;
+  }
+
+  /** Starts the remote's rclone and logs in, unless it is running. */
+  rclone(remote: RcloneRemote): Promise<Daemon> {
+    const running = this.#daemons.get(remote.name);
+    if (running) return running.ready;
+    const forget = (): void =>
+      void (this.#daemons.get(remote.name)?.ready === ready && this.#daemons.delete(remote.name));
+    const started = Daemon.start(remote, this.settings.stallTimeout, forget);
+    const ready: Promise<Daemon> = started.then((daemon) => daemon.logIn().then(() => daemon));
+    ready.catch(() => (forget(), started.then((daemon) => daemon.end()))).catch(ignore);
+    this.#daemons.set(remote.name, { started, ready });
+    return ready;
+  }
+
+  /** Ends rclone's processes. Another worker that has the same tools starts them again. */
+  async close(): Promise<void> {
+    const all = [...this.#daemons.values()];
+    this.#daemons.clear();
+    await Promise.allSettled(all.map(async ({ started }) => (await started).end()));
   }
 }
 

@@ -8,7 +8,7 @@ import {
   type S3Address,
 } from '../../../src/base/net/s3-address.js';
 import type { InternalFiles } from '../../../src/files/files.js';
-import type { Checkpoint, Files } from '../../../src/index.js';
+import { type Checkpoint, type Files, ToolError } from '../../../src/index.js';
 import { LOCAL_OWNER, ownerGroup } from '../../../src/task/owner.js';
 import {
   addressUnder,
@@ -26,8 +26,11 @@ import { Put } from '../backends/http/put.js';
 import type { Access } from '../backends/http/session.js';
 import { Tus } from '../backends/http/tus.js';
 import { HuggingFace } from '../backends/hugging-face.js';
+import type { Daemon } from '../backends/rclone/daemon.js';
+import type { RcloneRemote } from '../backends/rclone/program.js';
+import { Rclone } from '../backends/rclone/rclone.js';
 import { Store } from '../backends/store.js';
-import { failure, inOwnStore } from '../failures.js';
+import { failure, inOwnStore, readOnly } from '../failures.js';
 import type { TransferSettings } from '../settings.js';
 import type { Connections } from './connections.js';
 import { findRemote, type Remote } from './remotes.js';
@@ -47,6 +50,7 @@ export class Places {
   readonly settings: TransferSettings;
   readonly files: InternalFiles;
   readonly #opened = new Map<string, Promise<unknown>>();
+  readonly #refusals = new Map<Remote, ToolError>();
 
   constructor(
     private readonly connections: Connections,
@@ -70,12 +74,19 @@ export class Places {
       : { url: address };
   }
 
+  /** Whether it is a URL that can only be fetched or sent to, and is in no folder that can be written. */
+  isEndpoint(address: string): boolean {
+    const { url, remote } = this.expand(address);
+    return isUrl(url) && !isS3Address(url) && !remote?.rclone;
+  }
+
   /** `revision` is the commit at which to read a repository. */
   async source(
     address: string,
     { headers, revision }: { headers?: Headers; revision?: string } = {},
   ): Promise<Place> {
     const { url, remote } = this.expand(address);
+    if (remote?.rclone) return this.#rclone(url, remote);
     if (!isUrl(url)) return this.local(url);
     if (isS3Address(url)) return this.#bucket(url, remote);
     if (!isHubAddress(url))
@@ -97,8 +108,7 @@ export class Places {
 
   /** What a note calls a source, and where that is if it could be a destination too. */
   async identify(address: string): Promise<{ id: string; location?: string }> {
-    const { url } = this.expand(address);
-    if (isUrl(url) && !isS3Address(url)) return { id: digest('source', address) };
+    if (this.isEndpoint(address)) return { id: digest('source', address) };
     const { backend, path } = await this.source(address);
     const location = backend.locate(path);
     return { id: digest('source', backend.host ? address : location), location };
@@ -126,13 +136,13 @@ export class Places {
         backend: new Store(this.files, { task: this.transferId(task), paths, again }),
         path: '',
       };
-    const { url, remote } = this.#writable(address);
-    if (isUrl(url) && !isS3Address(url)) {
+    const { url } = this.#writable(address);
+    if (this.isEndpoint(address)) {
       const nextStep = 'To send a stored file to a URL, use upload.';
-      throw failure('invalid_url', 'Files can be written only to a path or to S3.', nextStep);
+      throw failure('invalid_url', 'Files can be written only to a path, to S3 or through rclone.', nextStep);
     }
     const { backend, path } = await (isUrl(url)
-      ? this.#bucket(url, remote)
+      ? this.source(address)
       : this.#folder('download', url));
     if (isInOwnFolder(path)) throw refused('download', "That path is in Longhaul's own data.");
     return { backend, path: asFolder(path) };
@@ -156,8 +166,7 @@ export class Places {
   #writable(address: string): { url: string; remote?: Remote } {
     const { url, remote } = this.expand(address);
     if (!remote || remote.write) return { url, remote };
-    const message = `The remote "${remote.name}" is only for reading.`;
-    throw failure('not_writable', message, 'Ask the operator to give it "write": true.');
+    throw readOnly(remote.name);
   }
 
   #access(remote: Remote | undefined, headers: Headers | undefined): Access {
@@ -208,6 +217,21 @@ export class Places {
       },
     );
     return { backend, path: address.key };
+  }
+
+  #rclone(url: string, remote: Remote): Place {
+    const path = url.slice(remote.url.length);
+    const { taskId, signal } = this.task;
+    // A refusal stands for the whole attempt, or each file would try the wrong password.
+    const daemon = async (): Promise<Daemon> => {
+      if (this.#refusals.has(remote)) throw this.#refusals.get(remote)!;
+      return this.connections.rclone(remote as RcloneRemote).catch((error: unknown) => {
+        if (error instanceof ToolError) this.#refusals.set(remote, error);
+        throw error;
+      });
+    };
+    const task = { taskId, folder: asFolder(path), signal, daemon };
+    return { backend: new Rclone(remote.name, task), path };
   }
 
   #once<T>(key: string, open: () => Promise<T>): Promise<T> {

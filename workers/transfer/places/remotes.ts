@@ -11,13 +11,14 @@ import { type Environment, expand, UnsetVariable } from '../../wrap/address.js';
 import { mistakeAt, parseJsonText } from '../../wrap/json-text.js';
 import { isHubAddress, isWebAddress } from '../address.js';
 import { HEADERS } from '../arguments.js';
+import { checkInstalled, configure, type RcloneRemote } from '../backends/rclone/program.js';
 import { failure } from '../failures.js';
 import type { TransferSettings } from '../settings.js';
 
 /** A place that the operator has named, with its credentials. */
 export interface Remote {
   name: string;
-  /** An http, https, s3:// or hf:// address. It ends with `/`. */
+  /** An http, https, s3:// or hf:// address, or `rclone://NAME/`. It ends with `/`. */
   url: string;
   headers?: Record<string, string>;
   endpoint?: string;
@@ -27,6 +28,8 @@ export interface Remote {
   requesterPays?: boolean;
   /** For Hugging Face. */
   token?: string;
+  rclone?: RcloneRemote['rclone'];
+  path?: string;
   write: boolean;
 }
 
@@ -34,12 +37,14 @@ interface Entry {
   name: string;
   write: boolean;
   owners?: string[];
+  rclone: boolean;
   /** The error, if this process lacks one of its variables, as a front end may. */
   remote: Remote | SetupError;
 }
 
 /** One letter would be a Windows drive. */
 const NAME = /^[A-Za-z\d][\w.-]{1,63}$/;
+const SECTION = /^[\p{L}\p{N}_.+@][\p{L}\p{N}_.+@ -]*$/u;
 const S3_KEYS = ['endpoint', 'region', 'accessKeyId', 'secretAccessKey', 'requesterPays'] as const;
 
 const text = z.string('expected a string').trim();
@@ -47,7 +52,14 @@ const flag = z.boolean('write true or false, without quotes');
 
 /** An entry as it is written. No message of these schemas quotes a value, which may be a secret. */
 const WRITTEN = z.strictObject({
-  url: text,
+  url: text.optional(),
+  rclone: z
+    .union(
+      [text, z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]))],
+      "write the name of a section of rclone's configuration, or an object of its keys",
+    )
+    .optional(),
+  path: text.optional(),
   headers: z.record(z.string(), text).optional(),
   endpoint: text.optional(),
   region: text.optional(),
@@ -67,7 +79,9 @@ const headerValue = text.regex(/^[\t -~]*$/, 'must be one line of printable ASCI
 /** An entry whose variables have been filled in. */
 const FILLED = z
   .object({
-    url: parsed(text, parseRoot),
+    url: parsed(text, parseRoot).optional(),
+    rclone: z.union([z.string(), z.record(z.string(), z.coerce.string())]).optional(),
+    path: text.optional(),
     headers: z.record(z.string(), headerValue).pipe(HEADERS).optional(),
     endpoint: parsed(text, parsePlainUrl).optional(),
     region: text.regex(/^[\w-]+$/, 'write a region such as eu-west-1').optional(),
@@ -79,10 +93,18 @@ const FILLED = z
   .superRefine((remote, ctx) => {
     const refuse = (key: string, message: string): void =>
       ctx.addIssue({ code: 'custom', path: [key], message });
-    const s3 = isS3Address(remote.url);
-    if (!isWebAddress(remote.url) && remote.headers)
+    const { url = '', rclone } = remote;
+    if (!url === (rclone === undefined)) refuse('url', 'give either "url" or "rclone"');
+    if (url && remote.path !== undefined) refuse('path', 'only an rclone remote takes it');
+    if (typeof rclone === 'string' && !SECTION.test(rclone))
+      refuse('rclone', 'write only the name of the section, and the folder in "path"');
+    if (typeof rclone === 'object' && !rclone.type) refuse('rclone', 'give "type", such as "sftp"');
+    if (JSON.stringify([rclone, remote.path]).match(/(?<!\\)\\u0000/))
+      refuse('rclone', 'a value has a null character');
+    const s3 = isS3Address(url);
+    if (!isWebAddress(url) && remote.headers)
       refuse('headers', 'only an http or https remote takes them');
-    if (!isHubAddress(remote.url) && remote.token) refuse('token', 'only an hf:// remote takes it');
+    if (!isHubAddress(url) && remote.token) refuse('token', 'only an hf:// remote takes it');
     for (const key of S3_KEYS) if (!s3 && remote[key]) refuse(key, 'only an s3:// remote takes it');
     if (remote.accessKeyId && !remote.secretAccessKey)
       refuse('accessKeyId', 'give "secretAccessKey" too');
@@ -132,7 +154,7 @@ export function parseRemotes(source: string, path: string, env: Environment): En
     const { write, owners, ...written } = checked(WRITTEN, name, given);
     let unset: SetupError | undefined;
     const fill = (value: unknown, keys: string[]): unknown => {
-      if (typeof value === 'boolean') return value;
+      if (typeof value === 'boolean' || typeof value === 'number') return value;
       if (typeof value !== 'string') {
         const fields = Object.entries(value as object);
         return Object.fromEntries(fields.map(([key, each]) => [key, fill(each, [...keys, key])]));
@@ -151,7 +173,8 @@ export function parseRemotes(source: string, path: string, env: Environment): En
       name,
       write,
       owners,
-      remote: unset ?? { name, ...checked(FILLED, name, filled), write },
+      rclone: written.rclone !== undefined,
+      remote: unset ?? { name, url: `rclone://${name}/`, ...checked(FILLED, name, filled), write },
     };
   }
 
@@ -180,6 +203,14 @@ export function loadRemotes(settings: TransferSettings): Entry[] {
 /** For a worker's start: throws a `SetupError` if a variable of a remote is not set. */
 export function requireRemoteVariables(settings: TransferSettings): void {
   for (const { remote } of loadRemotes(settings)) if (remote instanceof SetupError) throw remote;
+}
+
+/** For a worker's start and for `doctor`: throws a `SetupError` if rclone cannot serve a remote that needs it. */
+export async function requireRclone(settings: TransferSettings): Promise<void> {
+  const needing = loadRemotes(settings).filter(({ rclone }) => rclone);
+  if (needing.length > 0) await checkInstalled();
+  for (const { remote } of needing)
+    if (!(remote instanceof SetupError)) await configure(remote as RcloneRemote);
 }
 
 function usableBy(owner: string, settings: TransferSettings): Entry[] {

@@ -171,7 +171,7 @@ async function* manifestPages(
   const base = (listing.base = from ?? (stored ? undefined : splitAddress(address).folder));
   const { backend, path } = stored ? places.stored(address) : await places.source(address);
   // A server must not choose which of the worker's own files and buckets are read.
-  const foreign = !stored && /^(https?|hf):/i.test(places.expand(address).url);
+  const foreign = !stored && /^(https?|hf|rclone):/i.test(places.expand(address).url);
   const isOutside = (source: string): boolean => {
     const [whole, folder] = [
       isUrl(source) ? source : addressUnder(base!, source),

@@ -11,7 +11,7 @@ import {
   type ToolContext,
   ToolError,
 } from '../../../src/index.js';
-import { addressUnder, splitAddress } from '../address.js';
+import { addressUnder, isUrl, splitAddress } from '../address.js';
 import { ADDRESS, HEADERS } from '../arguments.js';
 import { type Entry, nameOf } from '../backends/backend.js';
 import { unconfirmed } from '../backends/http/put.js';
@@ -106,6 +106,11 @@ interface Upload extends OneFile {
   source?: Entry;
 }
 
+function inFolder(to: string, places: Places): boolean {
+  const { url } = places.expand(to);
+  return isUrl(url) && !places.isEndpoint(to);
+}
+
 function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Places): Upload {
   const { file, path, to, protocol, headers, contentType } = input;
   // Left out if absent, so that a transfer stored without the argument keeps its id.
@@ -124,7 +129,7 @@ function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Pla
     id,
     delivered,
     destination: async (task) =>
-      isS3Address(places.expand(to).url)
+      inFolder(to, places)
         ? places.destination(splitAddress(to).folder, { task, paths: false })
         : places.endpoint(to, protocol ?? 'put', headers, delivered),
     released: () => releasedUpload(ctx, id, transfer.source),
@@ -139,9 +144,9 @@ function upload(
   transfer: Upload,
 ): Promise<{ to: string }> {
   const { file = '', path, to, overwrite = 'own', contentType, protocol } = input;
-  const { url, remote } = places.expand(to);
-  const toBucket = isS3Address(url);
-  if (overwrite === 'never' && !toBucket && protocol !== 'tus') {
+  const { remote } = places.expand(to);
+  const toFolder = inFolder(to, places);
+  if (overwrite === 'never' && !toFolder && protocol !== 'tus') {
     const nextStep =
       'If its server takes that, send the header If-None-Match: * in place of "overwrite".';
     throw failure('invalid_url', 'A URL that takes a PUT cannot be asked what it holds.', nextStep);
@@ -159,8 +164,8 @@ function upload(
       transfer.source = { ...content.entry, checksums, version: began };
       const id = digest('source', from.backend.locate(from.path));
       // As with `aws s3 cp`, an address that names a folder gets the file's own name.
-      const key = toBucket ? splitAddress(to).name || name : '';
-      if (toBucket) await places.source(addressUnder(splitAddress(to).folder, key!));
+      const key = toFolder ? splitAddress(to).name || name : '';
+      if (toFolder) await places.source(addressUnder(splitAddress(to).folder, key!));
       return {
         from,
         source: { id, size, version, checksums },
@@ -172,8 +177,8 @@ function upload(
       };
     },
     ({ file: { path: place, size }, sha256 }) => {
-      const inBucket = toBucket && (splitAddress(to).name ? to : addressUnder(to, nameOf(place)));
-      return { to: inBucket || (remote ? to : place), size, sha256 };
+      const named = toFolder && (splitAddress(to).name ? to : addressUnder(to, nameOf(place)));
+      return { to: named || (remote ? to : place), size, sha256 };
     },
   );
 }
