@@ -25,7 +25,9 @@ export function transferTools(options: TransferOptions = {}): Tool[] {
     copyTool(connections),
     batchTool(connections),
   ];
-  return tools.map((tool) => builtIn(withClose(configured(tool, settings), () => connections.close())));
+  return tools.map((tool) =>
+    builtIn(withClose(configured(tool, settings), () => connections.close())),
+  );
 }
 
 /** Each tool has its own limits, so a parent never takes the room that its children need. */

@@ -24,7 +24,10 @@ async function besideSync(testbed: Testbed, rounds: number, mirror: Mirror): Pro
   const { directory } = testbed;
   const sshd = await startSshd();
   const remotes = join(directory, 'remotes.json');
-  writeFileSync(remotes, JSON.stringify({ sftp: { rclone: sshd.keys, path: directory, write: true } }));
+  writeFileSync(
+    remotes,
+    JSON.stringify({ sftp: { rclone: sshd.keys, path: directory, write: true } }),
+  );
   const roots = { LONGHAUL_UPLOAD_ROOT: directory, LONGHAUL_DOWNLOAD_ROOT: directory };
   const longhaul = await deployProcesses({
     env: { LONGHAUL_TOOLS: '', LONGHAUL_REMOTES: remotes, PATH: PATH_WITH_RCLONE, ...roots },
@@ -75,6 +78,8 @@ const sftpLarge: Row = async (testbed, rounds, size) => {
 export const SFTP_ROWS: Record<string, Row> = {
   sftpSmall: small('SFTP to a folder (target: 2.0×)'),
   sftpLarge,
-  sftpUnchanged: small('SFTP to a folder, with nothing changed (target: 1.5×)', { unchanged: true }),
+  sftpUnchanged: small('SFTP to a folder, with nothing changed (target: 1.5×)', {
+    unchanged: true,
+  }),
   toSftp: small('a folder to SFTP (target: none)', { up: true }),
 };

@@ -53,7 +53,12 @@ export async function startSshd() {
 /** Returns the keys of a remote for it. */
 export async function startAzurite() {
   const main = join(ROOT, '.cache/tools/azurite/node_modules/azurite/dist/src/blob/main.js');
-  const flags = ['--inMemoryPersistence', '--silent', '--skipApiVersionCheck', '--disableTelemetry'];
+  const flags = [
+    '--inMemoryPersistence',
+    '--silent',
+    '--skipApiVersionCheck',
+    '--disableTelemetry',
+  ];
   const [account, key] = ['longhaul', btoa('a key for tests only')];
   const { url } = await serve(
     (port) =>

@@ -15,7 +15,16 @@ import { configurationOf } from '../supervisor/configuration.js';
 
 /** One thing that was looked at. `summary` says how it is, if there are no findings. */
 export interface Check {
-  name: 'settings' | 'commands' | 'remotes' | 'oauth' | 'redis' | 'processes' | 'pools' | 'secrets' | 'store';
+  name:
+    | 'settings'
+    | 'commands'
+    | 'remotes'
+    | 'oauth'
+    | 'redis'
+    | 'processes'
+    | 'pools'
+    | 'secrets'
+    | 'store';
   summary: string;
   findings: Finding[];
 }

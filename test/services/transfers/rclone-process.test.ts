@@ -23,7 +23,10 @@ beforeAll(async () => {
 function setUp(more = {}) {
   const [served, root] = [temporaryDirectory(), temporaryDirectory()];
   const remotes = join(temporaryDirectory(), 'remotes.json');
-  writeFileSync(remotes, JSON.stringify({ far: { rclone: { ...keys, ...more }, path: served, write: true } }));
+  writeFileSync(
+    remotes,
+    JSON.stringify({ far: { rclone: { ...keys, ...more }, path: served, write: true } }),
+  );
   const env = {
     ...BUILT_IN,
     LONGHAUL_REMOTES: remotes,
@@ -34,13 +37,15 @@ function setUp(more = {}) {
 }
 
 function rcloneOf(parent: number) {
-  const line = execFileSync('ps', ['-ww', '-o', 'pid=,args=', '--ppid', String(parent)], { encoding: 'utf8' });
+  const line = execFileSync('ps', ['-ww', '-o', 'pid=,args=', '--ppid', String(parent)], {
+    encoding: 'utf8',
+  });
   const [args = '', pid, socket = ''] = /(\d+) rclone rcd .*?unix:\/\/(\S+).*/.exec(line) ?? [];
   return { pid: Number(pid), args, socket };
 }
 
 test('it is started again if it dies in mid-copy, and does not outlive a kill -9', async () => {
-  const { served, root, env } = setUp({ key_file_pass: '', set_env: 'A=${VENDOR}' });
+  const { served, root, env } = setUp({ pass: '${VENDOR}' });
   const tree = { large: bytes(6 * MiB) };
   writeTree(served, tree);
   const limited = { ...env, VENDOR: 's3cret', LONGHAUL_MAX_BANDWIDTH: '6MiB' };
@@ -51,7 +56,8 @@ test('it is started again if it dies in mid-copy, and does not outlive a kill -9
     ['out', 'far:back', join(served, 'back')],
   ] as const) {
     const copying = client.run('copy_files', { from, to });
-    const begun = () => Object.keys(hashesIn(folder)).some((path) => statSync(join(folder, path)).size > 0);
+    const begun = () =>
+      Object.keys(hashesIn(folder)).some((path) => statSync(join(folder, path)).size > 0);
     await until(() => existsSync(folder) && begun());
     const first = rcloneOf(worker.pid);
     process.kill(first.pid, 'SIGKILL');
@@ -108,7 +114,10 @@ test('a worker does not start if rclone is missing or old, or a key is mistyped;
     [setUp({ password: 's3cret' }).env, 'the key "password"'],
   ] as const) {
     const options = { env: { ...longhaul.env, ...more } };
-    const [worker, doctor] = await Promise.all([runCli(['worker'], options), runCli(['doctor'], options)]);
+    const [worker, doctor] = await Promise.all([
+      runCli(['worker'], options),
+      runCli(['doctor'], options),
+    ]);
     expect(worker.code).not.toBe(0);
     for (const { stdout, stderr } of [worker, doctor]) {
       expect((stdout + stderr).replaceAll('\\"', '"')).toContain(problem);

@@ -1,5 +1,15 @@
 // Transfers with rclone remotes, against OpenSSH, nginx and Azurite.
-import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  chmodSync,
+  existsSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { closeTool } from '../../../src/tool/define-tool.js';
@@ -12,9 +22,28 @@ import { failed, worker } from '../../workers/transfer/calls.js';
 import { hashesIn, hashesOf, smallFiles, writeTree } from '../../workers/transfer/sets.js';
 
 const AWKWARD = Object.fromEntries(
-  ['a b', '50%', '%41', '#1', 'why?', '数据/é', 'e\u0301', '-rf', '--config=x/y', 'dot.', 'space ', ' x', 'a:b', ':local:/x', '[a]]', 'a,b=c', 'q"\'', 'a\\b', 'a+b&c', 'page.html'].map(
-    (name) => [name, `content of ${name}`],
-  ),
+  [
+    'a b',
+    '50%',
+    '%41',
+    '#1',
+    'why?',
+    '数据/é',
+    'e\u0301',
+    '-rf',
+    '--config=x/y',
+    'dot.',
+    'space ',
+    ' x',
+    'a:b',
+    ':local:/x',
+    '[a]]',
+    'a,b=c',
+    'q"\'',
+    'a\\b',
+    'a+b&c',
+    'page.html',
+  ].map((name) => [name, `content of ${name}`]),
 );
 const TREE = { ...AWKWARD, empty: '', large: bytes(20 * MiB) };
 const COUNT = Object.keys(TREE).length;
@@ -57,7 +86,10 @@ test.each(['from', 'to'])('a mirror %s SFTP copies, skips, deletes and verifies'
   const { mtimeMs } = statSync(flipped);
   writeFileSync(flipped, 'content of 51%');
   utimesSync(flipped, mtimeMs / 1000, mtimeMs / 1000);
-  expect(await mirror({ verify: true, overwrite: 'changed' })).toMatchObject({ copied: 1, failed: 0 });
+  expect(await mirror({ verify: true, overwrite: 'changed' })).toMatchObject({
+    copied: 1,
+    failed: 0,
+  });
   expect(hashesIn(copies)).toEqual(hashesIn(source));
 });
 
@@ -146,8 +178,12 @@ test('download, upload and manifests take its paths', async () => {
   writeTree(root, { 'up.txt': 'up' });
   writeTree(served, { 'd/a b': 'a', 'd/SHA256SUMS': `${sha256('a')}  a b\n`, 'd/e/x': 'x' });
   expect(await call('download', { url: 'far:d/a b' })).toMatchObject({ name: 'a b', size: 1 });
-  expect(await call('download', { url: 'far:d/a b', to: 'far:again/' })).toMatchObject({ to: 'far:again/a b' });
-  expect(await call('copy_files', { manifest: 'far:d/SHA256SUMS', to: 'out' })).toMatchObject({ copied: 1 });
+  expect(await call('download', { url: 'far:d/a b', to: 'far:again/' })).toMatchObject({
+    to: 'far:again/a b',
+  });
+  expect(await call('copy_files', { manifest: 'far:d/SHA256SUMS', to: 'out' })).toMatchObject({
+    copied: 1,
+  });
   const upload = (to: string) => call('upload', { path: 'up.txt', to });
   expect(await upload('far:new/')).toMatchObject({ to: 'far:new/up.txt', sha256: sha256('up') });
   expect(await upload('far:new/up.txt')).toMatchObject({ skipped: true });
@@ -164,7 +200,20 @@ test('download, upload and manifests take its paths', async () => {
   ] as const)
     await expect(call('download', { url }), url).resolves.toMatchObject(failed(kind));
   expect(Object.keys(hashesIn(served)).filter((path) => path.endsWith('.part'))).toEqual([]);
-  await expect(using({ write: false }).copy('.', 'far:')).resolves.toMatchObject(failed('not_writable'));
+  await expect(using({ write: false }).copy('.', 'far:')).resolves.toMatchObject(
+    failed('not_writable'),
+  );
+});
+
+test('a write goes on when its source drops', async () => {
+  const content = bytes(4 * MiB);
+  const origin = await startOrigin((hit) =>
+    hit.serve(content, origin.hits.length === 1 ? { cutAfter: 3 * MiB } : {}),
+  );
+  const { served, call } = using();
+  expect(await call('download', { url: origin.url, to: 'far:a' })).toMatchObject({ size: 4 * MiB });
+  expect(hashesIn(served)).toEqual(hashesOf({ a: content }));
+  expect(origin.hits[1]!.request.headers.range).not.toMatch(/^bytes=0-/);
 });
 
 test('a changed or unknown host key, or a wrong password, is refused at once', async () => {
@@ -180,11 +229,14 @@ test('a changed or unknown host key, or a wrong password, is refused at once', a
     [{ key_file: undefined, user: 'no-such-user', pass: 's3cret' }, 'unauthorized', /password/, 1],
     [{ key_file: join(own, 'absent') }, 'unauthorized', /private key/, 0],
   ] as const;
-  const connections = () => sshd.process.stderr.match(/^Connection (closed|reset)/gm)?.length ?? 0;
+  const connections = () => sshd.process.stderr.match(/^Connection (closed|reset).*preauth/gm)?.length ?? 0;
   for (const [keys, kind, message, tries] of cases) {
     const before = connections();
     const files = Array.from({ length: 5 }, (_, at) => ({ url: `far:${at}` }));
-    const result = await using({ rclone: { ...sshd.keys, ...keys } }).call('copy_files', { files, to: 'out' });
+    const result = await using({ rclone: { ...sshd.keys, ...keys } }).call('copy_files', {
+      files,
+      to: 'out',
+    });
     expect(result.failures[0]).toMatchObject({ kind, message: expect.stringMatching(message) });
     expect(JSON.stringify(result)).not.toContain('s3cret');
     await vi.waitFor(() => expect(connections() - before).toBe(tries));
@@ -196,7 +248,9 @@ test('a changed or unknown host key, or a wrong password, is refused at once', a
 test("a key's password is written plainly", async () => {
   const key_file = join(temporaryDirectory(), 'key');
   appendFileSync(sshd.authorizedKeys, newKey(key_file, ' -s3 cret '));
-  const { served, copy } = using({ rclone: { ...sshd.keys, key_file, key_file_pass: ' -s3 cret ' } });
+  const { served, copy } = using({
+    rclone: { ...sshd.keys, key_file, key_file_pass: ' -s3 cret ' },
+  });
   writeTree(served, { a: 'a' });
   expect(await copy('far:', 'out')).toMatchObject({ copied: 1 });
 });
@@ -204,7 +258,9 @@ test("a key's password is written plainly", async () => {
 test("a section of rclone's configuration has its host's key checked too", async () => {
   const own = temporaryDirectory();
   const section = (name: string, keys: object) =>
-    `[${name}]\n${Object.entries(keys).map(([key, value]) => `${key} = ${value}\n`).join('')}`;
+    `[${name}]\n${Object.entries(keys)
+      .map(([key, value]) => `${key} = ${value}\n`)
+      .join('')}`;
   const { known_hosts_file, ...unchecked } = sshd.keys;
   const sections = [
     section('my-own host', sshd.keys),

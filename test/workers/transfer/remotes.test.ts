@@ -114,7 +114,16 @@ test.each([
 });
 
 test('any file is read, or refused with a SetupError', () => {
-  const key = fc.constantFrom('url', 'headers', 'owners', 'write', 'region', 'accessKeyId', 'rclone', 'path');
+  const key = fc.constantFrom(
+    'url',
+    'headers',
+    'owners',
+    'write',
+    'region',
+    'accessKeyId',
+    'rclone',
+    'path',
+  );
   const value = fc.oneof(fc.jsonValue(), fc.constantFrom('s3://lake', 'http://a.test', '${X}'));
   const files = fc.dictionary(key, value).map((hub) => JSON.stringify({ hub }));
   const parse = (text: string) => parseRemotes(text, 'r.json', {});

@@ -139,7 +139,11 @@ export class Places {
     const { url } = this.#writable(address);
     if (this.isEndpoint(address)) {
       const nextStep = 'To send a stored file to a URL, use upload.';
-      throw failure('invalid_url', 'Files can be written only to a path, to S3 or through rclone.', nextStep);
+      throw failure(
+        'invalid_url',
+        'Files can be written only to a path, to S3 or through rclone.',
+        nextStep,
+      );
     }
     const { backend, path } = await (isUrl(url)
       ? this.source(address)

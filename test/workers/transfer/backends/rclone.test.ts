@@ -24,7 +24,10 @@ test('a listing and a read give a file the same version', () => {
     expect(listed).toEqual(entryOf('a', size, date.toUTCString()));
   });
   fc.assert(agree, RUNS);
-  expect([entryOf('a', -1, '2020-01-01').version, entryOf('a', 1, '').version]).toEqual([undefined, undefined]);
+  expect([entryOf('a', -1, '2020-01-01').version, entryOf('a', 1, '').version]).toEqual([
+    undefined,
+    undefined,
+  ]);
 });
 
 test("an error's text never shows a secret", () => {

@@ -228,7 +228,9 @@ export function backendSuite(title: string, { open, can, keeps = [], unit = 32 *
       const approve = async (file: Entry) => void ({ checksums } = file);
       const options = optionsFor('a', large.length, { algorithms: ['sha256', 'md5'], approve });
       const writer = await begin(site, 'a', options);
-      for (const start of writer.window?.size === Infinity ? [0, unit, 2 * unit] : [unit, 0, 2 * unit])
+      for (const start of writer.window?.size === Infinity
+        ? [0, unit, 2 * unit]
+        : [unit, 0, 2 * unit])
         await writer.write(chunksOf(large.subarray(start, start + unit)), start);
       await finish(writer);
       expect(checksums).toEqual([`sha256:${sha256(large)}`, `md5:${hash('md5', large)}`]);

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { mkdtemp } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignore, SetupError } from '../../../../src/base/errors.js';
+import { codeOf, ignore, SetupError } from '../../../../src/base/errors.js';
 import {
   HttpClient,
   type Reply,
@@ -13,9 +13,15 @@ import {
 import { childEnv } from '../../../../src/worker/child-env.js';
 import { makeFolder, removeFolder } from '../../../../src/worker/exec/work-folder.js';
 import { HAS_GROUPS, ProcessGroup } from '../../../../src/worker/process-group.js';
-import { failure, readOnly, TransientError } from '../../failures.js';
+import { failure, kindOf, readOnly, TransientError } from '../../failures.js';
 import { causeOf } from './causes.js';
-import { checkInstalled, type Configuration, configure, type RcloneRemote, ROOT } from './program.js';
+import {
+  checkInstalled,
+  type Configuration,
+  configure,
+  type RcloneRemote,
+  ROOT,
+} from './program.js';
 
 /** 108 bytes on Linux and 104 on macOS, with a closing zero. */
 const MAX_SOCKET_PATH = 103;
@@ -59,31 +65,37 @@ export class Daemon {
     this.#calls = new HttpClient({ stallTimeout: CALL_TIMEOUT, sockets });
   }
 
-  /** `onExit` is called when it has ended, for whatever reason. */
+  /** `onEnd` is called when it ends, for whatever reason. */
   static async start(
     remote: RcloneRemote,
     stallTimeout: number,
-    onExit: () => void,
+    onEnd: () => void,
   ): Promise<Daemon> {
-    const configuration = await checkInstalled().then(() => configure(remote)).catch((error: unknown) => {
-      if (!(error instanceof SetupError)) throw error;
-      throw failure('remote_not_ready', error.reason, `Ask the operator: ${error.fix}`);
-    });
+    const configuration = await checkInstalled()
+      .then(() => configure(remote))
+      .catch((error: unknown) => {
+        if (!(error instanceof SetupError)) throw error;
+        throw failure('remote_not_ready', error.reason, `Ask the operator: ${error.fix}`);
+      });
     const folder = await socketFolder();
     const socket = `${folder}/s`;
     const child = spawn('rclone', ['rcd', `--rc-addr=unix://${socket}`, ...FLAGS], {
       detached: HAS_GROUPS,
-      env: childEnv(configuration.env),
+      // Its heap is so small that collecting it would take a sixth of its time.
+      env: childEnv({ GOGC: '400', ...configuration.env }),
       // Its log may quote a secret.
       stdio: 'ignore',
     });
     const group = new ProcessGroup(child);
-    const end = (): Promise<void> => group.end(0).then(() => removeFolder(folder));
+    const end = async (): Promise<void> => {
+      onEnd();
+      await group.end(0);
+      await removeFolder(folder);
+    };
     let running = true;
     for (const event of ['error', 'exit'])
       child.on(event, () => {
         running = false;
-        onExit();
         end().catch(ignore);
       });
     child.unref();
@@ -120,7 +132,11 @@ export class Daemon {
     return this.post(`operations/${operation}`, { fs: ROOT, _group: 'all', ...input }, signal);
   }
 
-  async post<T>(method: string, input: { remote?: string } & Record<string, unknown>, signal?: AbortSignal): Promise<T> {
+  async post<T>(
+    method: string,
+    input: { remote?: string } & Record<string, unknown>,
+    signal?: AbortSignal,
+  ): Promise<T> {
     const body = Buffer.from(JSON.stringify(input));
     const headers = { 'content-type': 'application/json', 'content-length': String(body.length) };
     const request = { method: 'POST', headers, body: [body], signal };
@@ -131,7 +147,10 @@ export class Daemon {
   async upload(folder: string, request: Omit<Request, 'method'>): Promise<void> {
     this.#checkWritable();
     const path = `/operations/uploadfile?_group=all&fs=${ROOT}&remote=${encodeURIComponent(folder)}`;
-    await this.resultOf(await this.#send(this.#calls, path, { method: 'POST', ...request }), folder);
+    await this.resultOf(
+      await this.#send(this.#calls, path, { method: 'POST', ...request }),
+      folder,
+    );
   }
 
   /** A GET or a HEAD. */
@@ -148,7 +167,11 @@ export class Daemon {
       error?: string;
     };
     if (reply.status === 200) return result as T;
-    throw this.explain(result.error ?? '', path);
+    const error = this.explain(result.error ?? '', path);
+    // The next one reads the known hosts and the keys again, and tries them only once.
+    const refused = /^(bad_host_key|unauthorized)$/.test(kindOf(error) ?? '');
+    if (refused && this.configuration.type !== 'http') await this.end();
+    throw error;
   }
 
   explain(text: string, path?: string): Error {
@@ -160,7 +183,7 @@ export class Daemon {
       return await client.send({ url: this.#url, path }, request);
     } catch (error) {
       // A cleaner of temporary files has removed the socket.
-      if ((error as { code?: string }).code === 'ENOENT') await this.end();
+      if (codeOf(error) === 'ENOENT') await this.end();
       throw error;
     }
   }

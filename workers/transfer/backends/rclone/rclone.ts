@@ -155,7 +155,10 @@ export class Rclone implements Backend {
   ): Promise<Entry> {
     const written = await this.stat(temporary);
     if (written?.size !== size)
-      throw new TransientError('bad_reply', `The remote "${this.name}" did not keep all the bytes.`);
+      throw new TransientError(
+        'bad_reply',
+        `The remote "${this.name}" did not keep all the bytes.`,
+      );
     await approve({ ...written, path, checksums });
     // rclone has no move that depends on what is there, so a last look must do.
     if ((await this.stat(path))?.stamp !== replaces?.stamp) throw new Occupied();
@@ -186,7 +189,9 @@ export class Rclone implements Backend {
   }
 
   #daemonFor(path: string): Promise<Daemon> {
-    return leavesRoot(path) ? Promise.reject(refused('could lead out of the remote')) : this.task.daemon();
+    return leavesRoot(path)
+      ? Promise.reject(refused('could lead out of the remote'))
+      : this.task.daemon();
   }
 }
 

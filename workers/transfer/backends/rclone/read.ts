@@ -6,6 +6,8 @@ import { requestHeaders } from '../http/reply.js';
 import { mediaTypeOf, UNKNOWN_TYPE } from '../media-type.js';
 import type { Daemon } from './daemon.js';
 
+const BLOCK = 1024 * 1024;
+const MAX_GATHERING = 100;
 const NO_SIZE = 'The size is unverified, since the remote gave none. The file may be cut short.';
 
 /** A file or a folder, as rclone lists it. A size that it does not know is -1. */
@@ -64,7 +66,11 @@ export async function readFile(
   }
   if (isUnopened(reply)) {
     reply.close();
-    throw failure('forbidden', 'The remote did not let that file be opened.', 'Check its permissions.');
+    throw failure(
+      'forbidden',
+      'The remote did not let that file be opened.',
+      'Check its permissions.',
+    );
   }
   if (reply.status >= 300) await daemon.resultOf(reply, path);
 
@@ -82,13 +88,29 @@ export async function readFile(
   /** A file that is rewritten in place gives old and new bytes, so the last wait for another look at it. */
   async function* chunks(): AsyncGenerator<Buffer> {
     let at = start;
-    for await (const chunk of reply.body()) {
+    for await (const chunk of last - start > BLOCK ? gathered(reply.body()) : reply.body()) {
       if ((at += chunk.length) >= last) await checkUnchanged(daemon, entry, signal);
       yield chunk;
     }
   }
   const ranges = seeks && size !== undefined ? 'yes' : 'no';
   return { entry, end: last, ranges, chunks: chunks(), close: () => reply.close() };
+}
+
+/** rclone sends 32 KiB at a time, and to write and hash each by itself costs more than to copy them together. */
+async function* gathered(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const block = Buffer.allocUnsafeSlow(BLOCK);
+  let [filled, since] = [0, performance.now()];
+  for await (const chunk of chunks) {
+    for (let at = 0; at < chunk.length;) {
+      const taken = chunk.copy(block, filled, at);
+      [at, filled] = [at + taken, filled + taken];
+      if (filled < BLOCK && performance.now() - since < MAX_GATHERING) continue;
+      yield block.subarray(0, filled);
+      [filled, since] = [0, performance.now()];
+    }
+  }
+  if (filled > 0) yield block.subarray(0, filled);
 }
 
 /** So rclone answers, with no cause, if it has found the file and cannot open it. */
@@ -103,5 +125,6 @@ async function checkUnchanged(daemon: Daemon, entry: Entry, signal?: AbortSignal
   if (reply.status === 200 && entryIn(path, reply).stamp === stamp) return;
   // A file that has been removed since was whole.
   const item = await itemAt(daemon, path, true, signal);
-  if (item && entryOf(path, item.Size, item.ModTime).stamp !== stamp) throw new StartOver('changed');
+  if (item && entryOf(path, item.Size, item.ModTime).stamp !== stamp)
+    throw new StartOver('changed');
 }

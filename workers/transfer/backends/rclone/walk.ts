@@ -29,7 +29,9 @@ export async function* walk(
 ): AsyncGenerator<Page> {
   const root = asFolder(path);
   // A web server answers for a folder as for a file, with its index.
-  const isFolder = root === path || (daemon.configuration.type === 'http' && (await isIndex(daemon, root, signal)));
+  const isFolder =
+    root === path ||
+    (daemon.configuration.type === 'http' && (await isIndex(daemon, root, signal)));
   const file = isFolder ? undefined : await itemAt(daemon, path, true, signal);
   if (file) return yield { entries: [entryOf('', file.Size, file.ModTime)] };
 
@@ -38,8 +40,7 @@ export async function* walk(
   let whole = true;
 
   function failed(inner: string, error: unknown): Entry {
-    if (!(error instanceof ToolError) || /^(unauthorized|bad_host_key)$/.test(kindOf(error)!))
-      throw error;
+    if (!(error instanceof ToolError)) throw error;
     whole = false;
     return { path: inner, problem: { kind: kindOf(error)!, message: error.message } };
   }
@@ -53,7 +54,9 @@ export async function* walk(
       const entry = failed(folder, error);
       return folder === '' ? [] : [entry];
     }
-    const content = items.some(({ IsDir }) => IsDir) ? digest(JSON.stringify(items, ['Name', 'Size', 'ModTime'])) : '';
+    const content = items.some(({ IsDir }) => IsDir)
+      ? digest(JSON.stringify(items, ['Name', 'Size', 'ModTime']))
+      : '';
     if (above.filter((other) => other === content).length >= MAX_REPEATS)
       return [{ path: folder, problem: LOOP }];
     const entries: Entry[] = [];
@@ -84,7 +87,11 @@ export async function* walk(
         entries.push(...(await Promise.all(unsized.splice(-2 * AT_ONCE).map(withSize))));
       // Some of rclone's back ends only count an error, and go on.
       if (folders.length === 0 && whole) {
-        const { lastError } = await daemon.post<{ lastError?: string }>('core/stats', { group, short: true }, signal);
+        const { lastError } = await daemon.post<{ lastError?: string }>(
+          'core/stats',
+          { group, short: true },
+          signal,
+        );
         if (lastError) throw daemon.explain(lastError);
       }
       yield { entries };
@@ -107,7 +114,7 @@ export async function itemsIn(
 
 function isIndex(daemon: Daemon, folder: string, signal: AbortSignal): Promise<boolean> {
   return itemsIn(daemon, folder, signal).then(
-    (items) => items.length > 0,
+    () => true,
     (error: unknown) => (error instanceof ToolError ? false : Promise.reject(error as Error)),
   );
 }
