@@ -6,6 +6,7 @@ export const REFUSAL_REASONS = [
   'max_tasks',
   'max_tasks_per_owner',
   'max_streams_per_owner',
+  'max_schedules_per_owner',
   'max_redis_bytes_per_owner',
   'rate_limit',
   'redis_memory',

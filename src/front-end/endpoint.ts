@@ -3,6 +3,7 @@ import type { Process } from '../process/process.js';
 import { poolsOf, withoutInternal } from '../tool/registry.js';
 import { fileTools } from './files/file-tools.js';
 import { createEndpoint, type Endpoint } from './mcp/dispatcher.js';
+import { Scheduler } from './schedules/scheduler.js';
 import { createApi } from './tasks/api.js';
 import { STREAM_RENEWAL } from './tasks/stream-quota.js';
 import { Deliverer } from './webhooks/deliverer.js';
@@ -22,11 +23,13 @@ export async function startEndpoint(process: Process, { api }: Endpoint): Promis
     await process.reach();
     const deliverer = new Deliverer(process, api.webhooks, api.webhookSender);
     await process.patiently(() => deliverer.listen());
-    await process.join(
-      () => pools,
-      () => deliverer.wake(),
-    );
+    const scheduler = new Scheduler(process, api.schedules);
+    await process.join(() => pools, {
+      deliverWebhooks: () => deliverer.wake(),
+      fireSchedules: () => scheduler.wake(),
+    });
     deliverer.start();
+    scheduler.start();
     process.every(STREAM_RENEWAL, 'renewal of streams', () => api.streams.renew());
   });
 }

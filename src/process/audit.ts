@@ -9,9 +9,10 @@ const AUDITED = {
   ended: 'Task ended',
   paused: 'Pool paused',
   resumed: 'Pool resumed',
+  scheduled: 'Schedule changed',
 } as const;
 
-/** One line for each thing done to a task or a pool: who and what, never the arguments or the result. */
+/** One line for each thing done to a task, a pool or a schedule: who and what, never the arguments or the result. */
 export function keepAuditLog(telemetry: Telemetry, log: Log): void {
   for (const audit of Object.keys(AUDITED) as (keyof typeof AUDITED)[]) {
     telemetry.on(audit, (fields: object) => log.info({ audit, ...fields }, AUDITED[audit]));

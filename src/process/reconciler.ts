@@ -8,6 +8,7 @@ import type { Queues } from '../redis/queue/queues.js';
 import type { RateLimit } from '../task/limits.js';
 import { RECONCILE_INTERVAL } from '../task/timing.js';
 import type { Tool } from '../tool/define-tool.js';
+import { projectOf } from '../tool/registry.js';
 import type { Faults } from './faults.js';
 import { Periodic } from './periodic.js';
 
@@ -17,14 +18,19 @@ const RESOLUTION = 100;
 /** Work that a pass asks for when it is due is also done this often. */
 const CHORE_INTERVAL = 60_000;
 
+/** What only a front end does. Each is called when some are due. */
+export interface Duties {
+  deliverWebhooks(): void;
+  fireSchedules(): void;
+}
+
 export interface ReconcilerDeps {
   maintenance: Maintenance;
   queues: Queues;
   pauses: Pauses;
   processes: Processes;
   sweepFiles(): Promise<void>;
-  /** Given by a process that delivers webhooks. Called when one is due. */
-  onWebhooksDue?: () => void;
+  duties?: Duties;
   pools: string[];
   /** The tool of this name, if this process runs it in this pool. */
   runs(pool: string, tool: string): Tool | undefined;
@@ -67,14 +73,16 @@ export class Reconciler {
   }
 
   async #pass(): Promise<boolean> {
-    const { maintenance, processes, pools, lockDuration, log } = this.deps;
+    const { maintenance, processes, pools, lockDuration, duties, log } = this.deps;
     const pass = await maintenance.reconcile(
       Math.ceil(lockDuration / 2),
       pools,
       this.#rateLimits(),
+      duties && projectOf(pools),
     );
     this.#gates = pass.gates;
-    if (pass.webhooksDue) this.deps.onWebhooksDue?.();
+    if (pass.webhooksDue) duties?.deliverWebhooks();
+    if (pass.schedulesDue) duties?.fireSchedules();
     processes.paused = Object.keys(pass.paused);
     this.runIn(Math.max(pass.nextIn, RESOLUTION));
     for (const [name, chore] of Object.entries(this.#chores)) {

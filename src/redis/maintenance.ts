@@ -23,6 +23,7 @@ interface Reconciled {
   paused: Record<string, number>;
   due: Record<Chore, boolean>;
   webhooksDue: boolean;
+  schedulesDue: boolean;
 }
 
 const BATCH = 100;
@@ -33,14 +34,15 @@ export class Maintenance {
 
   /**
    * `outage` is how long a silence between passes means that Redis was away. `rateLimits`, by gate,
-   * override those that the waiting tasks met.
+   * override those that the waiting tasks met. `project` is that of the schedules to look at.
    */
   async reconcile(
     outage: number,
     pools: string[] = [],
     rateLimits: Record<string, RateLimit | false> = {},
+    project?: string,
   ): Promise<Reconciled> {
-    const args = { outage, pools, rateLimits, batch: BATCH };
+    const args = { outage, pools, rateLimits, project, batch: BATCH };
     const reply = await this.namespace.run<Reconciled>('reconcile', args);
     const { unseen, unreadable, audit, gates } = reply;
     return {

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { EVENT_RETENTION, MAX_EVENTS } from '../task/event.js';
 import { LIMITS } from '../task/limits.js';
 import { FORMAT } from '../task/record.js';
+import { MAX_RUNS } from '../task/schedule.js';
 import { STATUS_OF, TRANSITIONS } from '../task/states.js';
 import {
   CLEANUP_DEADLINE,
@@ -16,6 +17,7 @@ const CONSTANTS = {
   MAX_LOG_LINES: LIMITS.logLines,
   MAX_OUTPUT_ENTRIES: LIMITS.outputEntries,
   MAX_OUTPUT_BYTES: LIMITS.outputBytes,
+  MAX_RUNS,
   FORMAT,
   TRANSITIONS,
   STATUS_OF,
@@ -29,7 +31,7 @@ const CONSTANTS = {
 const INCLUDE = /^-- include ([\w-]+)\r?$/gm;
 
 /** Scripts that admit new work. All others run at `maxmemory` too, so that tasks can finish. */
-const ADMITTING = new Set(['create', 'open-session']);
+const ADMITTING = new Set(['create', 'open-session', 'schedule-put']);
 
 /**
  * The whole source of `lua/<name>.lua`: the constants that it uses, each part of `lua/shared`

@@ -8,6 +8,7 @@ import { type OutputEntry, type OutputPage, pageOf } from '../task/output.js';
 import type { Answer } from '../task/question.js';
 import { FORMAT, type TaskRecord } from '../task/record.js';
 import type { ToolResult } from '../task/result.js';
+import type { Firing } from '../task/schedule.js';
 import type { Namespace } from './namespace.js';
 import { PagedReader } from './paged-reader.js';
 import { OUTPUT_MARK, type TaskInput, TaskSeal } from './sealing.js';
@@ -22,6 +23,7 @@ export interface NewTask {
   startAt?: number;
   input: TaskInput;
   idempotencyKey?: string;
+  firing?: Firing;
   session?: string;
   progressToken?: string | number;
   maxTasks: number;
@@ -41,8 +43,9 @@ export type Creation =
         | 'max_tasks'
         | 'max_tasks_per_owner'
         | 'max_redis_bytes_per_owner'
-        // Only for a retry.
-        | 'expired';
+        // Only for a retry, and for a schedule.
+        | 'expired'
+        | 'run_not_due';
     };
 
 type Found<Extra> =
@@ -94,6 +97,7 @@ export class TaskRecords {
       maxTasks: call.maxTasks,
       maxTasksPerOwner: call.maxTasksPerOwner,
       full: call.full,
+      firing: call.firing,
       quota: this.namespace.quotaOf(task.owner),
       session,
       keyId: seal.keyId,

@@ -36,6 +36,12 @@ export const quotaSettings = {
     default: '1000',
     help: 'webhooks of one owner',
   }),
+  maxSchedulesPerOwner: setting(integer(0), {
+    role: 'front end',
+    value: 'n',
+    default: '1000',
+    help: 'schedules of one owner',
+  }),
   rateLimit: setting(integer(0), {
     role: 'front end',
     value: 'n',

@@ -40,7 +40,7 @@ export const ATTEMPT_ENDINGS = [
 export type AttemptEnding = (typeof ATTEMPT_ENDINGS)[number];
 
 /** How the client that made a task follows it. A `child` was made by another task. */
-export const CLIENT_PATHS = ['tasks_2026', 'tasks_2025', 'handle', 'child'] as const;
+export const CLIENT_PATHS = ['tasks_2026', 'tasks_2025', 'handle', 'child', 'schedule'] as const;
 export type ClientPath = (typeof CLIENT_PATHS)[number];
 
 /** MCP's words for how a task stands. */

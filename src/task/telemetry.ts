@@ -17,6 +17,14 @@ export interface PoolChange {
   by: 'operator' | 'command';
 }
 
+export interface ScheduleChange {
+  schedule: string;
+  owner: string;
+  tool: string;
+  change: 'put' | 'pause' | 'resume' | 'remove' | 'run';
+  by: 'owner' | 'operator';
+}
+
 /** What happens in one process, for the audit log and the metrics. Durations are milliseconds. */
 export interface TelemetryMap {
   /** `method` is one that Longhaul knows, or `unknown`: never the client's own text. */
@@ -42,6 +50,7 @@ export interface TelemetryMap {
   /** Emitted by one process, which need not be the one that was asked. */
   paused: [PoolChange];
   resumed: [PoolChange];
+  scheduled: [ScheduleChange];
   /** Notifications that a listener was too slow to be sent. */
   dropped: [{ count: number }];
 }

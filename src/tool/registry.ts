@@ -50,6 +50,12 @@ export function poolsOf(registry: Registry): string[] {
   return [...new Set([...[...registry.values()].map((tool) => tool.pool), ...expected])].toSorted();
 }
 
+/** `@<project>` if some of these pools are a `stdio` project's own, as `in_project` in lua/shared/base.lua has it. */
+export function projectOf(pools: string[]): string {
+  const [project] = pools.flatMap((pool) => /--([\da-f]{8})[\da-f]{8}$/.exec(pool)?.[1] ?? []);
+  return project ? `@${project}` : '';
+}
+
 /** What `change` makes of each tool, also of those that are added later. It may leave one out. */
 function mapRegistry(registry: Registry, change: (tool: Tool) => Tool | []): GrowingRegistry {
   const mapped = new GrowingRegistry();

@@ -7,6 +7,7 @@ import { errorResult, type ToolResult } from '../../task/result.js';
 import { diagnosticsOf } from '../../task/status-message.js';
 import { MissingScopes } from '../../tool/admit.js';
 import { isToolError } from '../../tool/errors.js';
+import { ScheduleNotFound } from '../schedules/schedule-service.js';
 import { NotRetryable } from '../tasks/retry-task.js';
 import { TaskNotFound, type TaskSnapshot } from '../tasks/snapshot.js';
 
@@ -20,7 +21,7 @@ export function toRpcError(
     if (tooLarge) telemetry.emit('rejected', { reason: 'too_large' });
     return error;
   }
-  if (error instanceof TaskNotFound) {
+  if (error instanceof TaskNotFound || error instanceof ScheduleNotFound) {
     return new RpcError(CODES.invalidParams, error.message, { data: { reason: 'not_found' } });
   }
   if (error instanceof NotRetryable) {

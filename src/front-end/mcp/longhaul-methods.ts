@@ -3,6 +3,7 @@ import type { JsonObject } from '../../base/json.js';
 import type { FrontEndApi } from '../tasks/api.js';
 import type { Caller } from '../tasks/caller.js';
 import { listMethod } from './list-method.js';
+import { SCHEDULE_METHODS } from './schedule-methods.js';
 
 type Method = (api: FrontEndApi, caller: Caller, params: JsonObject) => Promise<object>;
 
@@ -15,6 +16,7 @@ export const LONGHAUL_METHODS: ReadonlyMap<string, Method> = new Map<string, Met
   ['longhaul/tasks/retry', retry],
   ['longhaul/tasks/logs', logs],
   ['longhaul/tasks/output', output],
+  ...SCHEDULE_METHODS,
 ]);
 
 async function retry(

@@ -4,6 +4,7 @@ import { EventLog } from '../../redis/event-log.js';
 import type { Namespace } from '../../redis/namespace.js';
 import type { Processes } from '../../redis/processes.js';
 import { Quotas } from '../../redis/quotas.js';
+import { ScheduleRecords } from '../../redis/schedules.js';
 import { Sessions } from '../../redis/sessions.js';
 import type { Subscriber } from '../../redis/subscriber.js';
 import { TaskIndex } from '../../redis/task-index.js';
@@ -11,7 +12,8 @@ import { TaskRecords } from '../../redis/tasks.js';
 import { WebhookRecords } from '../../redis/webhooks.js';
 import type { Settings } from '../../settings/settings.js';
 import type { Telemetry } from '../../task/telemetry.js';
-import { type Registry, withoutInternal } from '../../tool/registry.js';
+import { poolsOf, projectOf, type Registry, withoutInternal } from '../../tool/registry.js';
+import { ScheduleService } from '../schedules/schedule-service.js';
 import { WebhookSender } from '../webhooks/sender.js';
 import { EventFeeds } from './event-feed.js';
 import { PubSub } from './pub-sub.js';
@@ -40,6 +42,7 @@ export interface FrontEndApi extends Pick<
   'settings' | 'keyring' | 'telemetry' | 'log'
 > {
   tasks: TaskService;
+  schedules: ScheduleService;
   watches: Watches;
   pubSub: PubSub;
   sessions: Sessions;
@@ -64,7 +67,7 @@ export function createApi(deps: FrontEndApiDeps): FrontEndApi {
   const { id, settings, namespace, subscriber, processes, keyring, telemetry, log, health } = deps;
   const records = new TaskRecords(namespace, keyring);
   const quotas = new Quotas(namespace);
-  const tasks = new TaskService({
+  const shared = {
     records,
     index: new TaskIndex(namespace),
     tools: withoutInternal(deps.tools),
@@ -74,8 +77,10 @@ export function createApi(deps: FrontEndApiDeps): FrontEndApi {
     telemetry,
     log,
     redisIsFull: () => health.nearlyFull,
-    replicated: (replicas) => namespace.replicated(replicas),
-  });
+    replicated: (replicas: number | undefined) => namespace.replicated(replicas),
+  };
+  const tasks = new TaskService(shared);
+  const schedules = new ScheduleRecords(namespace, keyring, projectOf(poolsOf(deps.tools)));
   const pubSub = new PubSub(namespace, subscriber, keyring);
   const eventLog = new EventLog(namespace);
   return {
@@ -84,6 +89,7 @@ export function createApi(deps: FrontEndApiDeps): FrontEndApi {
     telemetry,
     log,
     tasks,
+    schedules: new ScheduleService({ ...shared, schedules }),
     pubSub,
     watches: new Watches({ tasks, records, pubSub, telemetry, now: () => processes.now() }),
     sessions: new Sessions(namespace),

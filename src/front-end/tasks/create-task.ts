@@ -1,4 +1,4 @@
-import { ignore, Refusal, Unavailable } from '../../base/errors.js';
+import { ignore, InvalidRequest, Refusal, Unavailable } from '../../base/errors.js';
 import type { JsonObject } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
 import { RedisUnavailable } from '../../redis/namespace.js';
@@ -7,6 +7,7 @@ import type { Settings } from '../../settings/settings.js';
 import type { Telemetry } from '../../task/telemetry.js';
 import type { Ability } from '../../task/question.js';
 import type { TaskRecord } from '../../task/record.js';
+import type { Firing } from '../../task/schedule.js';
 import type { ClientPath } from '../../task/states.js';
 import { MIN_RETENTION } from '../../task/timing.js';
 import { admit, type ArgumentChecks } from '../../tool/admit.js';
@@ -32,6 +33,8 @@ export interface Call {
   session?: string;
   progressToken?: string | number;
   trace?: Record<string, string>;
+  /** Set if it is a schedule's run. */
+  firing?: Firing;
 }
 
 export interface CreateTaskDeps {
@@ -62,6 +65,13 @@ class OutcomeUnknown extends Unavailable {
   }
 }
 
+/** A schedule's last run is live, or this one has been made already. */
+export class RunNotMade extends InvalidRequest {
+  constructor() {
+    super("The schedule's last run has not ended. Wait for it, or cancel its task.");
+  }
+}
+
 /**
  * Checks a call and writes its record. The job is added after the write has been confirmed.
  * Throws a `ToolError` for what the model should correct, and a `Refusal` past a limit.
@@ -78,7 +88,7 @@ export async function createTask(deps: CreateTaskDeps, call: Call): Promise<Task
   return (await writeTask(deps, newTask)).task;
 }
 
-async function admitCall(
+export async function admitCall(
   { settings, log }: CreateTaskDeps,
   call: Call,
   checks: ArgumentChecks,
@@ -110,6 +120,7 @@ async function admitCall(
       trace: call.trace,
     },
     idempotencyKey: call.idempotencyKey,
+    firing: call.firing,
     session: call.session,
     progressToken: call.progressToken,
   };
@@ -186,6 +197,7 @@ function retentionOf({ retention, tool }: Call, { maxRetention }: Settings): num
 
 function refusal(reason: NonNullable<Creation['refused']>, settings: Settings): Error {
   if (reason === 'expired') return new TaskNotFound();
+  if (reason === 'run_not_due') return new RunNotMade();
   if (reason === 'redis_memory') {
     const message = `Redis is near its memory limit, so no new task is admitted. ${RETRY}.`;
     return new Refusal(reason, message, RETRY_AFTER);

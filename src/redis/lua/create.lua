@@ -2,6 +2,7 @@
 -- never does, the task's timer brings the reconciler.
 -- include moves
 -- include retry
+-- include schedule
 local task = args.task
 
 -- A cluster's client sends a command again if its connection closes before the reply.
@@ -27,6 +28,9 @@ local retried, reply
 if task.retryOf then retried, reply = load_retried(task) end
 if reply then return reply end
 
+local schedule = args.firing and load_at_version(args.firing)
+if args.firing and (not schedule or is_running(schedule)) then return { refused = 'run_not_due' } end
+
 if args.full then return { refused = 'redis_memory' } end
 if get_total(key('live'), 'owner:' .. task.owner) >= args.maxTasksPerOwner then
   return { refused = 'max_tasks_per_owner' }
@@ -44,4 +48,9 @@ if args.idempotency then
   call('SET', key('idempotency', args.idempotency.key), task.id)
 end
 if retried then take_over(retried, task) end
+if schedule then
+  task.schedule, schedule.taskId = schedule.id, task.id
+  args.firing.run.taskId, args.firing.run.outcome = task.id, 'working'
+  add_run(schedule, args.firing)
+end
 return nil, { 'record', create_task(task, args.payload, args.keyId) }

@@ -133,15 +133,19 @@ local more = for_due('task-timers', on_timer)
 more = for_due('alarms', on_alarms) or alarms_left == 0 or starts_left == 0 or more
 more = cancel_orphans() or more
 local gates = wake_for_rates(args.rateLimits)
+-- One that is due already is some front end's business, and must not have passes made in a hurry.
+local schedule = args.project and first_due('schedule-timers' .. args.project) or math.huge
+local schedule_ahead = schedule > now and schedule or math.huge
 return {
   unseen = unseen,
   unreadable = unreadable,
   more = more,
-  nextIn = math.min(first_due('task-timers'), first_due('alarms'), now + RECONCILE_INTERVAL) - now,
+  nextIn = math.min(first_due('task-timers'), first_due('alarms'), schedule_ahead, now + RECONCILE_INTERVAL) - now,
   audit = pools_to_audit(),
   gates = gates,
   paused = cjson.decode(paused or '{}'),
   webhooksDue = first_due('webhook-turns') <= now,
+  schedulesDue = schedule <= now,
   due = {
     sweep = first_due('task-expiries') < now,
     files = math.min(first_due('file-timers'), first_due('file-trash')) <= now,

@@ -1,6 +1,7 @@
 -- How a task ends, and what must follow.
 -- include children
 -- include events
+-- include schedule
 
 local MAX_HISTORY = 20
 
@@ -75,6 +76,7 @@ local function set_outcome(task, outcome, result, label)
     reconcile_at(now)
   end
   if task.parent then report_to_parent(task, result) end
+  if task.schedule then end_run(task) end
   append_event(task)
   report_ending(task)
 end
