@@ -87,7 +87,7 @@ export class ScheduleRecords {
     });
   }
 
-  /** Those whose tool is not among `tools` are left to other front ends until they are `patience` late. */
+  /** Those whose tool is not among `tools` are left to other front ends for `patience`. */
   async lease(
     tools: string[],
     patience: number,

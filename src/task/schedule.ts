@@ -20,6 +20,8 @@ export interface ScheduleRecord extends Times {
   project: string;
   next: number;
   paused?: true;
+  /** Since when it has been due, and seen only by front ends that lack its tool. */
+  lackedSince?: number;
   /** Its last run that was not skipped, and has ended, did not succeed. */
   failing?: true;
   /** Newest first. */

@@ -55,9 +55,7 @@ export async function admit(
   deps: PrepareDeps & ArgumentChecks,
 ): Promise<Admitted> {
   const { owner, scopes } = deps;
-  if (scopes !== 'all' && !tool.scopes.every((scope) => scopes.includes(scope))) {
-    throw new MissingScopes(tool.scopes);
-  }
+  checkScopes(tool, scopes);
   const { args, input, defaults } = await readArguments(tool.inputSchema, given, deps);
   const { name, pool, resumable, retention, timeout } = tool;
   return {
@@ -67,6 +65,11 @@ export async function admit(
     defaults,
     prepared: tool.prepare && (await prepare(tool, input, deps)),
   };
+}
+
+export function checkScopes(tool: Tool, scopes: PrepareDeps['scopes']): void {
+  if (scopes !== 'all' && !tool.scopes.every((scope) => scopes.includes(scope)))
+    throw new MissingScopes(tool.scopes);
 }
 
 /** Checks the size of a call's arguments, and parses them with the tool's schema. */

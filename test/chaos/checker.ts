@@ -5,6 +5,7 @@ import { labelOf, proofOf, toolOf } from './calls.js';
 import type { Story } from './client.js';
 import { isLive, type Sighting } from './paths.js';
 import { LOCK_DURATION } from './plan.js';
+import { brokenBySchedules, type Timetable } from './schedules.js';
 import { isTreeResult, rootOf } from './trees.js';
 
 /** What a run leaves to be judged. None of it is read from Redis. */
@@ -18,6 +19,7 @@ export interface History {
   children: Record<string, Sighting>;
   /** The text of `/metrics` on each front end. */
   metrics: string[];
+  timetable?: Timetable;
 }
 
 export interface Violation {
@@ -36,13 +38,16 @@ export interface Violation {
     | 'unheard'
     | 'misheard'
     | 'miscounted'
+    | 'misfired'
+    | 'overlapped'
+    | 'stopped'
     | 'crashed';
   detail: string;
 }
 
 type Tale = History['stories'][number];
 
-const CHILD_SERIES = /\{tool="(branch|leaf|copy_files_batch|noise|noise_child)"/;
+const CHILD_SERIES = /\{tool="(branch|leaf|copy_files_batch|noise|noise_child|scheduled)"/;
 /** Faults that overlap can keep a task from starting for a few lock durations. */
 export const PROMPT = 8 * LOCK_DURATION;
 
@@ -77,6 +82,7 @@ export function check(history: History): Violation[] {
     ...ofTasks,
     ...unheardOf(history).map(({ taskId }): Violation => ({ rule: 'unheard', detail: taskId! })),
     ...misheard(history),
+    ...brokenBySchedules(history),
     ...orphans.map((live): Violation => ({
       rule: 'orphaned',
       detail: `${live} children are live`,

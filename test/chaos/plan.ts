@@ -20,7 +20,7 @@ const KINDS = [
 export interface Call {
   number: number;
   kind: (typeof KINDS)[number];
-  path: Exclude<ClientPath, 'child'>;
+  path: Exclude<ClientPath, 'child' | 'schedule'>;
   /** How long its tool works, in milliseconds. */
   work: number;
   /** If set, its client cancels it this long after it has been acknowledged. */
@@ -68,7 +68,9 @@ export function plan(seed: number, tasks: number, faults: number): Round[] {
     tasks,
     fc.record({
       kind: fc.constantFrom(...KINDS, 'once', 'resumable'),
-      path: fc.constantFrom(...CLIENT_PATHS.filter((path) => path !== 'child')),
+      path: fc.constantFrom(
+        ...CLIENT_PATHS.filter((path) => path !== 'child' && path !== 'schedule'),
+      ),
       work: fc.nat(1000),
       cancelAfter: fc.oneof({ weight: 6, arbitrary: fc.constant(undefined) }, fc.nat(1000)),
     }),

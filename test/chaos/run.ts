@@ -22,6 +22,7 @@ import { Nemesis } from './nemesis.js';
 import { startNoise } from './noisy.js';
 import { openPaths, sightingOf2026 } from './paths.js';
 import { LOCK_DURATION, plan } from './plan.js';
+import { startSchedules } from './schedules.js';
 import { rootOf } from './trees.js';
 
 export interface ChaosOptions {
@@ -55,7 +56,7 @@ export async function runChaos(options: ChaosOptions) {
       LONGHAUL_RATE_LIMIT: '100000',
       LONGHAUL_GRACE: '5s',
       LONGHAUL_CONCURRENCY: String(SLOTS),
-      LONGHAUL_TOKENS: 'quiet:quiet,noisy:noisy',
+      LONGHAUL_TOKENS: 'quiet:quiet,noisy:noisy,timed:timed',
       // Low enough for the noisy owner to reach, and high enough for the quiet one's open calls.
       LONGHAUL_MAX_TASKS_PER_OWNER: '450',
       LONGHAUL_MAX_STREAMS_PER_OWNER: '400',
@@ -85,6 +86,7 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
   await until(() => receiver.subscribe(outsider, 'task.ended'), 'a subscription');
   // Without the reconciler nothing would take a slot from it, and the control would prove too little.
   const noise = control ? undefined : await startNoise(longhaul.url, 'noisy', 3 * SLOTS);
+  const schedules = control ? undefined : await startSchedules(longhaul.url, 'timed');
   const stories: History['stories'] = [];
   const open = new Set<Promise<unknown>>();
   let stalled = false;
@@ -111,6 +113,7 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
   await withTimeout(patience, Promise.all(open));
   givingUp.abort();
   const noisyOwnerRefused = await noise?.stop();
+  const timetable = await schedules?.stop(patience);
   // Cleanups, and the cancelling of descendants, come after the endings that clients see.
   const idle = async () =>
     (await scrape(longhaul)).every(
@@ -137,6 +140,7 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
     children,
     webhooks: receiver.received,
     metrics: await scrape(longhaul),
+    timetable,
   };
   const crashed = [...nemesis.surprises, ...nemesis.crashes].map((detail): Violation => ({
     rule: 'crashed',
@@ -155,6 +159,7 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
       0,
     ),
     childrenStarted: Object.keys(children).length,
+    scheduledRuns: tally(timetable?.runs ?? [], ({ outcome }) => outcome),
     noisyOwnerRefused,
     webhooksReceived: receiver.received.length,
     requestsRetried: stories.reduce((sum, { retries }) => sum + retries, 0),

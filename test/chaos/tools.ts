@@ -11,6 +11,8 @@ export const childTools = [
   scripted('leaf', { internal: true }),
 ];
 
+export const scheduled = scripted('scheduled');
+
 /** The noisy owner's: see noisy.ts. */
 export const noiseTools = [
   defineTool({

@@ -17,6 +17,8 @@ test('a task takes no more Redis commands than its budget', async () => {
     await longhaul.workers[0]!.logged(/Task ended/, { taskId });
     await client.get(taskId);
   };
+  // A schedule that is not due adds nothing.
+  await client.request('longhaul/schedules/put', { name: 'a', cron: '0 0 29 2 *', tool: 'once' });
   await run();
   const stop = await countCommands(longhaul.redis);
   for (let task = 0; task < TASKS; task++) await run();

@@ -6,6 +6,8 @@ import { until } from './until.js';
 const FIXED = /^\{[^}]+\}:(counters|pools|sequence|upkeep)$|:(id|meta|events|marker|pc)$/;
 const SWEPT =
   /^\{[^:}]+\}:(task-expiries|tombstones|keys|results|index|bytes|feed:.*|file.*|(idle-)?webhook.*)$/;
+/** Indexes that last for as long as there is a schedule. */
+const OF_SCHEDULES = /^\{[^:}]+\}:schedule(s|s:\w+|-timers.*)$/;
 
 /**
  * What must hold after any fault: these tasks exist and have ended, nothing is still counted as
@@ -16,8 +18,13 @@ export async function expectSettled(deployment: Deployment, taskIds: string[]) {
   for (const taskId of taskIds)
     expect((await deployment.reaches(taskId, 'done')).outcome).toBeDefined();
 
+  const schedules = await client.zrange(deployment.key('schedules'), '0', '-1');
+  const isOfSchedules = (key: string) =>
+    schedules.some((id) => key === deployment.key(`schedule:${id}`) || OF_SCHEDULES.test(key));
   const leftovers = async () => {
-    const keys = (await client.keys('*')).filter((key) => !FIXED.test(key) && !SWEPT.test(key));
+    const keys = (await client.keys('*')).filter(
+      (key) => !FIXED.test(key) && !SWEPT.test(key) && !isOfSchedules(key),
+    );
     const ttls = await Promise.all(keys.map((key) => client.pttl(key)));
     return keys.filter((_, index) => ttls[index] === -1);
   };

@@ -66,7 +66,7 @@ const METHODS: Record<string, Method> = {
     };
   }),
   run: method({ name: NAME }, async ({ schedules }, caller, { name }) => ({
-    taskId: (await schedules.run(schedules.idOf(caller, name), 'owner')).id,
+    taskId: (await schedules.run(schedules.idOf(caller, name), 'owner', caller)).id,
   })),
   pause: changing('pause'),
   resume: changing('resume'),

@@ -9,6 +9,7 @@ import { isAnonymous } from '../../task/owner.js';
 import type { TaskRecord } from '../../task/record.js';
 import type { Firing, ScheduleRecord, Times } from '../../task/schedule.js';
 import type { ScheduleChange } from '../../task/telemetry.js';
+import { checkScopes } from '../../tool/admit.js';
 import type { Registry } from '../../tool/registry.js';
 import { baseUrlForTask, type Caller } from '../tasks/caller.js';
 import {
@@ -111,7 +112,9 @@ export class ScheduleService {
   /** The times that have passed meanwhile make no run. */
   async resume(id: string, by: By): Promise<ScheduleRecord> {
     const { schedule } = await this.read(id);
-    const [next] = timesAfter(schedule, this.deps.processes.now(), 1);
+    // This process's idea of the time may be behind a run that has just been made.
+    const from = Math.max(this.deps.processes.now(), schedule.next - 1);
+    const [next] = timesAfter(schedule, from, 1);
     const resumed = await this.records.resume(schedule, next!);
     return resumed ? this.#changed('resume', by, resumed) : this.resume(id, by);
   }
@@ -122,10 +125,13 @@ export class ScheduleService {
   }
 
   /** Makes a run now, even if it is paused, and leaves its times as they are. */
-  async run(id: string, by: By): Promise<TaskRecord> {
+  async run(id: string, by: By, caller?: Caller): Promise<TaskRecord> {
     const { schedule, call } = await this.read(id);
     if (schedule.project !== this.records.project)
       throw new InvalidRequest('The schedule belongs to a stdio project, and runs only there.');
+    // The stored scopes must not serve a weaker credential of the same owner.
+    const { tool } = this.#callOf(schedule.owner, schedule.tool, call, caller?.except);
+    checkScopes(tool, caller?.scopes ?? 'all');
     const run = { at: Math.round(this.deps.processes.now()), manual: true } as const;
     const task = await this.fire(schedule, call, { id, run });
     this.#changed('run', by, schedule);

@@ -3,13 +3,17 @@
 -- include schedule
 local timers, due = key('schedule-timers' .. args.project), {}
 for _, id in ipairs(call('ZRANGE', timers, '-inf', now, 'BYSCORE', 'LIMIT', 0, args.batch)) do
-  local ok, schedule = pcall(load_schedule, id)
-  if not (ok and schedule) then
-    -- A corrupt one must not hold up the others.
+  local schedule = load_schedule(id)
+  local lacked = schedule and not args.tools[schedule.tool] and (schedule.lackedSince or now) or nil
+  if not schedule then
     call('ZADD', timers, now + 60000, id)
-  elseif args.tools[schedule.tool] or now >= schedule.next + args.patience then
+  elseif not lacked or now >= lacked + args.patience then
     call('ZADD', timers, now + args.lease, id)
     due[#due + 1] = { schedule = schedule, running = is_running(schedule) }
+  end
+  if schedule and schedule.lackedSince ~= lacked then
+    schedule.lackedSince = lacked
+    save_schedule(schedule)
   end
 end
 return { due = due, now = now }

@@ -5,6 +5,7 @@ import { Keyring } from '../../../src/base/secret/keyring.js';
 import { Attempts } from '../../../src/redis/attempts.js';
 import { Maintenance } from '../../../src/redis/maintenance.js';
 import { type Job, Namespace } from '../../../src/redis/namespace.js';
+import { ScheduleRecords } from '../../../src/redis/schedules.js';
 import { assemble } from '../../../src/redis/scripts.js';
 import { TaskRecords } from '../../../src/redis/tasks.js';
 import { type Keyspace, readKeyspace } from '../../support/keyspace.js';
@@ -29,6 +30,7 @@ export class Scripts {
   readonly tasks: TaskRecords;
   readonly attempts: Attempts;
   readonly maintenance: Maintenance;
+  readonly schedules: ScheduleRecords;
   /** Every job that a script has asked for, however stale. */
   readonly jobs: Job[] = [];
   /** The id of a task each time that it is said to have ended. */
@@ -54,6 +56,7 @@ export class Scripts {
     this.tasks = new TaskRecords(namespace, keyring);
     this.attempts = new Attempts(namespace, keyring);
     this.maintenance = new Maintenance(namespace);
+    this.schedules = new ScheduleRecords(namespace, keyring);
   }
 
   static async on(redis: Redis) {

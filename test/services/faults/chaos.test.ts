@@ -2,6 +2,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { labelOf } from '../../chaos/calls.js';
 import { check, type History, PROMPT } from '../../chaos/checker.js';
 import { runChaos } from '../../chaos/run.js';
+import type { Timetable } from '../../chaos/schedules.js';
 import type { Effect } from '../../support/deployment.js';
 
 const rulesOf = (violations: { rule: string }[]) => [
@@ -53,6 +54,32 @@ describe('a short run with every kind of fault', () => {
         ({ call, last }) => call.kind === 'once' && last?.state === 'succeeded',
       )!,
     );
+    expect(rulesOf(check(history))).toEqual([rule]);
+  });
+
+  test.each<[string, (runs: Timetable['runs'], history: History) => unknown]>([
+    [
+      'misfired',
+      (runs) =>
+        runs.splice(
+          runs.findIndex(({ outcome }) => outcome === 'skipped'),
+          1,
+        ),
+    ],
+    ['misfired', (runs) => runs.push({ ...runs[0]!, taskId: 'another' })],
+    [
+      'overlapped',
+      (runs, { effects }) =>
+        (effects.find(
+          ({ taskId, event }) =>
+            taskId === runs.findLast((one) => one.outcome === 'succeeded')!.taskId &&
+            event === 'started',
+        )!.time = 0),
+    ],
+    ['stopped', (_, { timetable }) => (timetable!.calmFrom = Infinity)],
+  ])('would have been failed for a schedule that %s', (rule, forge) => {
+    const history = structuredClone(run.history);
+    forge(history.timetable!.runs, history);
     expect(rulesOf(check(history))).toEqual([rule]);
   });
 

@@ -6,9 +6,10 @@
 --   schedule-timers<project>    those that are not paused, by when a front end must next look at them
 -- include record
 
+-- A corrupt one must neither hold up the others, nor keep its task from ending.
 local function load_schedule(id)
-  local json = call('HGET', key('schedule', id), 'record')
-  return json and cjson.decode(json) or nil
+  local ok, schedule = pcall(cjson.decode, call('HGET', key('schedule', id), 'record'))
+  return ok and schedule or nil
 end
 
 local function save_schedule(schedule)
@@ -23,6 +24,7 @@ end
 local function advance_schedule(schedule, next)
   local timers = key('schedule-timers' .. schedule.project)
   schedule.next, schedule.version = next, math.max((schedule.version or 0) + 1, now)
+  schedule.lackedSince = nil
   if schedule.paused then return call('ZREM', timers, schedule.id) end
   call('ZADD', timers, next, schedule.id)
   reconcile_at(next)

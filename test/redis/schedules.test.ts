@@ -1,0 +1,97 @@
+// A schedule's state, under any order of changes and of firings that come late. On the scripts alone.
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import type { Due } from '../../src/redis/schedules.js';
+import { firingOf, timesAfter } from '../../src/task/cron.js';
+import { startRedis } from '../support/redis.js';
+import { loadScripts, PREFIX, Scripts } from './model/scripts.js';
+
+const DAY = 86_400_000;
+const TIMES = { name: 'a', cron: '*/5 * * * * *', timeZone: 'UTC' };
+const TASK = { owner: 'ada', tool: 'tool', pool: 'default', resumable: false, cleanup: false };
+const MOVES = ['put', 'pause', 'resume', 'remove', 'run', 'end', 'lease', 'fire'] as const;
+
+async function play(scripts: Scripts, moves: [(typeof MOVES)[number], number][]) {
+  const { schedules, tasks } = scripts;
+  const id = schedules.idOf('ada', 'a');
+  const read = async () => (await schedules.read(id))?.schedule;
+  const next = () => timesAfter(TIMES, scripts.now, 1)[0]!;
+  /** Each stays in hand for good, as with a front end that freezes or sends a command again. */
+  const leases: (Due & { now: number })[] = [];
+  const fired: number[] = [];
+  let live: string | undefined;
+
+  async function create(firing: any) {
+    const paused = (await read())?.paused;
+    const made = await tasks.create({
+      task: { ...TASK, path: 'schedule', retention: DAY },
+      timeout: DAY,
+      input: { arguments: {}, askable: [] },
+      firing,
+      maxTasks: 1000,
+      maxTasksPerOwner: 1000,
+    });
+    if (made.refused) return false;
+    expect([live, firing.next && paused]).toEqual([undefined, undefined]);
+    live = made.task.id;
+    return true;
+  }
+
+  const perform = {
+    put: () => schedules.put({ ...TIMES, ...TASK, next: next() }, { arguments: {} }, 1),
+    pause: () => schedules.pause(id),
+    resume: () => read().then((found) => found && schedules.resume(found, next())),
+    remove: () => schedules.remove(id).then(() => (live = undefined)),
+    run: () => create({ id, run: { at: scripts.now, manual: true } }),
+    end: async () => live && tasks.cancel('ada', live).then(() => (live = undefined)),
+    async lease(choice: number) {
+      await scripts.advance(choice * 2000);
+      const { due, now } = await schedules.lease(['tool'], 0);
+      leases.unshift(...due.map((one) => ({ ...one, now })));
+    },
+    async fire(choice: number) {
+      const lease = leases[choice % 2] ?? leases[0];
+      if (!lease) return;
+      const firing = firingOf(lease.schedule, lease.now);
+      const made = !lease.running && (await create(firing));
+      if (!made && !(await schedules.pass(firing, { outcome: 'skipped' }))) return;
+      expect(firing.run.missedSince ?? firing.run.at).toBeGreaterThan(fired.at(-1) ?? 0);
+      fired.push(firing.run.at);
+    },
+  };
+
+  for (const [move, choice] of [['put', 0] as const, ...moves, ['remove', 0] as const]) {
+    await scripts.advance(1);
+    await perform[move](choice);
+    const [schedule, keys] = [await read(), await scripts.read()];
+    const indexes = {
+      schedules: schedule,
+      'schedule-timers': schedule && !schedule.paused,
+      'schedules:paused': schedule?.paused,
+      'schedules:failing': schedule?.failing && !schedule.paused,
+    };
+    for (const [name, has] of Object.entries(indexes))
+      expect(PREFIX + name in keys, name).toBe(Boolean(has));
+    const { runs = [] } = schedule ?? {};
+    expect(runs.length).toBeLessThanOrEqual(20);
+    for (const { taskId, outcome } of runs)
+      if (taskId) expect(outcome).toBe(taskId === live ? 'working' : 'cancelled');
+  }
+  return fired.length;
+}
+
+test('no due time fires twice, no runs overlap, and the indexes follow the record', async () => {
+  const redis = await startRedis();
+  loadScripts(redis.client);
+  const often = fc.constantFrom('lease', 'fire', 'lease', 'fire', 'put', 'resume');
+  const move = fc.tuple(fc.oneof(often, fc.constantFrom(...MOVES)), fc.nat(7));
+  let fired = 0;
+  const property = fc.asyncProperty(
+    fc.array(move, { minLength: 40, maxLength: 60 }),
+    async (moves) => {
+      fired += await play(await Scripts.on(redis.client), moves);
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 20 }).finally(() => redis.close());
+  expect(fired).toBeGreaterThan(30);
+});
