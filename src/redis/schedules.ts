@@ -99,12 +99,11 @@ export class ScheduleRecords {
       lease: LEASE,
       batch: PAGE,
     };
-    const reply = await this.namespace.run<{ due: LuaList<Due>; now: number }>(
+    const reply = await this.namespace.run<{ due: LuaList<Due>; now: number; more: boolean }>(
       'schedule-lease',
       args,
     );
-    const due = listOf(reply.due);
-    return { due, now: reply.now, more: due.length === PAGE };
+    return { ...reply, due: listOf(reply.due) };
   }
 
   /** Records a due time that makes no task. */

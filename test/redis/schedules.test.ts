@@ -84,7 +84,10 @@ test('no due time fires twice, no runs overlap, and the indexes follow the recor
   const redis = await startRedis();
   loadScripts(redis.client);
   const often = fc.constantFrom('lease', 'fire', 'lease', 'fire', 'put', 'resume');
-  const move = fc.tuple(fc.oneof(often, fc.constantFrom(...MOVES)), fc.nat(7));
+  const move = fc.tuple(
+    fc.oneof({ arbitrary: often, weight: 2 }, fc.constantFrom(...MOVES)),
+    fc.nat(7),
+  );
   let fired = 0;
   const property = fc.asyncProperty(
     fc.array(move, { minLength: 40, maxLength: 60 }),
@@ -92,6 +95,29 @@ test('no due time fires twice, no runs overlap, and the indexes follow the recor
       fired += await play(await Scripts.on(redis.client), moves);
     },
   );
-  await fc.assert(property, { seed: 1, numRuns: 20 }).finally(() => redis.close());
+  await fc.assert(property, { seed: 1, numRuns: 20, unbiased: true }).finally(() => redis.close());
   expect(fired).toBeGreaterThan(30);
+});
+
+test('schedules that wait for a front end with their tool hold up no others', async () => {
+  const redis = await startRedis();
+  loadScripts(redis.client);
+  const scripts = await Scripts.on(redis.client);
+  const put = (name: string, tool: string, next: number) =>
+    scripts.schedules.put({ ...TIMES, name, owner: 'ada', tool, next }, { arguments: {} }, 1000);
+  await Promise.all(Array.from({ length: 250 }, (_, n) => put(`s${n}`, 'gone', 1000)));
+  await put('last', 'tool', 2000);
+  async function pass() {
+    const names = [];
+    for (let more = true; more;) {
+      const leased = await scripts.schedules.lease(['tool'], 1000);
+      names.push(...leased.due.map(({ schedule }) => schedule.name));
+      more = leased.more;
+    }
+    return names;
+  }
+  expect(await pass()).toEqual(['last']);
+  await scripts.advance(1000);
+  expect(await pass()).toHaveLength(250);
+  await redis.close();
 });

@@ -79,3 +79,36 @@ test.each(['a folder', 'the store'])(
     if (to) await holds(to, tree);
   },
 );
+
+test.concurrent.each(['SIGKILL', 'SIGSTOP'])(
+  'after %s while deleting, the rest is deleted once, and what is written since stays',
+  async (signal) => {
+    const root = temporaryDirectory();
+    const env = { ...BUILT_IN, LONGHAUL_UPLOAD_ROOT: root, LONGHAUL_DOWNLOAD_ROOT: root };
+    await using longhaul = await deploy({ workers: 0, env });
+    const hook = new URL('signal-at-rename.mjs', import.meta.url).href;
+    const worker = await longhaul.spawnWorker({
+      LONGHAUL_LOCK_DURATION: '3s',
+      NODE_OPTIONS: `--import=${hook}`,
+      TEST_SIGNAL: signal,
+    });
+    const to = join(root, 'to');
+    writeTree(root, { 'from/stays': '1', 'to/d0/trap': '2' });
+    writeTree(to, smallFiles(99));
+    const client = new Wire2026(longhaul.url);
+    const args = { from: 'from', to, delete: true, maxDelete: 100, overwrite: 'changed' };
+    const taskId = await client.create('copy_files', args);
+    await until(() => worker.stdout.includes('trapped'));
+    if (signal === 'SIGSTOP') writeTree(to, { 'd0/trap': 'written since' });
+
+    await longhaul.addWorker();
+    const kept = Number(signal === 'SIGSTOP');
+    const result = await resultOf(await client.ended(taskId));
+    expect(result).toMatchObject({ copied: 1, deleted: 100 - kept, kept, failed: 0 });
+    const since = { 'd0/trap': 'written since', ...smallFiles(99) };
+    writeTree(to, since);
+    worker.signal('SIGCONT');
+    await worker.stop();
+    await holds(to, { stays: '1', ...since });
+  },
+);

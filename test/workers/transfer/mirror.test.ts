@@ -49,6 +49,12 @@ function damage(path: string) {
   utimesSync(path, 1000, 1000);
 }
 
+test('hosts are told that the tool is destructive', async () => {
+  const { tools } = await client.request('tools/list');
+  const { annotations } = tools.find(({ name }: any) => name === 'copy_files');
+  expect(annotations).toMatchObject({ destructiveHint: true });
+});
+
 describe.concurrent('delete', () => {
   test('removes only its own unchanged copies, and a dry run says the same', async () => {
     const gone = { 'x/y/gone': '5', edited: '6', subtly: '7', 'out.log': '8' };
@@ -134,6 +140,38 @@ describe.concurrent('delete', () => {
     writeTree(to, { 'dir/mine': '7' });
     expect(await mirror()).toMatchObject({ failed: 1, deleted: 0, kept: 2 });
     await holds(to, { ...BASE, 'dir/x': '5', 'dir/mine': '7' });
+  });
+
+  test('deletes no more than was in the way, if the file that takes its place fails', async () => {
+    const { to } = await mirrored({ ...BASE, 'dir/x': '5' });
+    const origin = await serveTree({ a: '1', b: '2', c: '3', dir: '' }, (hit, path) =>
+      path === 'dir' ? (hit.reply(404), true) : undefined,
+    );
+    const result = await copy({ manifest: origin.list, to, delete: true });
+    expect(changesIn(result)).toEqual({ 'dir/x': 'deleted', dir: 'not_found', d: 'kept' });
+    await holds(to, BASE);
+  });
+
+  test('takes an empty entry that marks a folder for no file', async () => {
+    const { from, to } = await mirrored({ 'dir/a': '1', 'dir/b': '2' });
+    const files = [
+      { url: join(from, 'dir/a'), path: 'dir', size: 0 },
+      { url: join(from, 'dir/a'), path: 'dir/a' },
+    ];
+    const result = await copy({ files, to, delete: true, dryRun: true });
+    expect(changesIn(result)).toEqual({ 'dir/b': 'deleted' });
+  });
+
+  test('keeps its own manifest, and names that no copy has', async () => {
+    const { from, to } = await mirrored(BASE);
+    const odd = { 'list.txt': './a\n./b\n./c\n', 'line\nbreak': '5', '\x1b[2J/x': '6' };
+    writeTree(to, odd);
+    const latin = Buffer.from(`${to}/caf\xe9`, 'latin1');
+    fs.writeFileSync(latin, '7');
+    const args = { from, to, manifest: join(to, 'list.txt'), delete: true, overwrite: 'changed' };
+    expect(await copy(args)).toMatchObject({ deleted: 1, kept: 3, failed: 0 });
+    rmSync(latin);
+    await holds(to, { a: '1', b: '2', c: '3', ...odd });
   });
 
   test('spares a file that is written while the others are copied', async () => {

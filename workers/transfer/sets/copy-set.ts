@@ -10,12 +10,12 @@ import { retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Places } from '../places/places.js';
 import { deleteParts, type Ended, linesOfBatches, MAX_ROOM, startBatches } from './batch-tool.js';
-import { linesOf } from './lines.js';
+import { linesOfUndone, runDeletions, type Stop } from './deletions.js';
 import { LISTING, listSet, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
-import { FEW, PLAN, type Plan, plan } from './plan.js';
-import { count, failedLine, keptLine, type Line, type Tally } from './report.js';
-import type { Item, StoredWork } from './work.js';
+import { FEW, PLAN, type Plan, plan, workOf } from './plan.js';
+import { count, type Line, type Tally } from './report.js';
+import type { StoredWork } from './work.js';
 
 /** The bytes of report lines that all the batches of a copy may keep in Redis. */
 const ROOM = 8 * 1024 * 1024;
@@ -30,11 +30,8 @@ interface Input extends SetInput {
 }
 
 export type SetResult = Tally &
-  Pick<Plan, 'revision' | 'warning'> & {
-    report: StoredFile & { expiresAt: string };
-    /** Set if a mirror has deleted nothing, because it would have passed this limit. */
-    tooMany?: { files: number; limit: number };
-  };
+  Pick<Plan, 'revision' | 'warning'> &
+  Pick<Stop, 'tooMany'> & { report: StoredFile & { expiresAt: string } };
 
 /** Plans the copy, has its batches run as child tasks, and writes the report. */
 export async function copySet(
@@ -56,14 +53,14 @@ export async function copySet(
       return plan(await listSet(input, { ...terms, saved, advanced }), terms);
     }),
   );
-  const { work, deletions, blocked, tally, revision, warning } = planned;
+  const { tally, revision, warning } = planned;
   await files.delete(saved.value!.file);
 
   const total = reportProgress(planned, ctx);
   const oneUrl = !manifest && isWebAddress(places.expand(from).url);
   const shared = { copy: ctx.taskId, to, overwrite, dryRun, verify, revision, oneUrl };
   const batches: Ended = { inputs: [], results: [] };
-  const rooms = [work, deletions, blocked].reduce((sum, one) => sum + (one?.ends.length ?? 0), 0);
+  const rooms = workOf(planned).reduce((sum, { ends }) => sum + ends.length, 0);
   async function run(key: string, items: StoredWork | undefined): Promise<void> {
     if (!items) return;
     const room = Math.min(MAX_ROOM, Math.floor(ROOM / rooms));
@@ -73,21 +70,14 @@ export async function copySet(
     batches.inputs.push(...inputs);
   }
 
-  await run('batches', work);
-  const limit = input.maxDelete ?? Math.floor((planned.held ?? 0) / 2);
-  const failed =
-    deletions && (tally.failed > 0 || (await step('failed', () => anyFailed(files, batches))));
-  const tooMany =
-    deletions && !failed && deletions.files > limit ? { files: deletions.files, limit } : undefined;
-  const stopped = failed ? 'a file or a folder failed' : tooMany && 'too many would have gone';
-  if (!stopped) {
-    await run('deletions', deletions);
-    await run('blocked', blocked);
-  }
+  await run('batches', planned.work);
+  const hasFailed = async (key: string): Promise<boolean> =>
+    tally.failed > 0 || step(`failed before ${key}`, () => anyFailed(files, batches));
+  const { undone, tooMany } = await runDeletions(planned, input.maxDelete, { run, hasFailed });
 
   async function* lines(): AsyncGenerator<string[]> {
     yield* linesOfBatches(files, batches);
-    if (stopped) yield* linesOfUndone(files, planned, `Nothing was deleted, since ${stopped}.`);
+    yield* linesOfUndone(files, { undone, tooMany });
   }
   const counts = await step('report', () => finishReport(planned, lines(), files));
   await deleteParts(files, batches);
@@ -97,9 +87,10 @@ export async function copySet(
 }
 
 /** The batches add their own progress to this. Returns how many files there are in all. */
-function reportProgress({ tally, work, deletions, blocked }: Plan, ctx: ResumableContext): number {
+function reportProgress(planned: Plan, ctx: ResumableContext): number {
+  const { tally } = planned;
   const settled = tally.copied + tally.skipped + tally.failed;
-  const all = [work, deletions, blocked].flatMap((one) => one ?? []);
+  const all = workOf(planned);
   const total = all.reduce((sum, { files }) => sum + files, settled);
   const bytes = { done: 0, total: all.reduce((sum, one) => sum + one.bytes, 0) };
   const detail: InternalDetail = { ofChildren: true, message: 'Files', bytes };
@@ -111,20 +102,6 @@ async function anyFailed(files: InternalFiles, batches: Ended): Promise<boolean>
   for await (const lines of linesOfBatches(files, batches))
     if (lines.some((line) => (JSON.parse(line) as Line).status === 'failed')) return true;
   return false;
-}
-
-/** The lines of a mirror that does not delete: of the files that stay, and of those that they keep out. */
-async function* linesOfUndone(
-  files: InternalFiles,
-  { deletions, blocked }: Plan,
-  why: string,
-): AsyncGenerator<string[]> {
-  const problem = { kind: 'blocked', message: `What the source lacks is in its way. ${why}` };
-  const lineOf = (item: Item): Line =>
-    item.from ? failedLine(item, problem) : keptLine({ ...item.existing, ...item }, why);
-  for (const undone of [deletions, blocked])
-    for await (const items of undone ? linesOf(files, undone.file) : [])
-      yield items.map((item) => JSON.stringify(lineOf(JSON.parse(item) as Item)));
 }
 
 /** As a step, which would turn on Node's tracking of async context and so slow every file of the worker. */
@@ -164,9 +141,8 @@ export async function cleanUpSet(
   ctx: CleanupContext,
   places: Places,
 ): Promise<void> {
-  const { work, deletions, blocked } = ctx.checkpoint('plan', PLAN).value ?? {};
   const files = [
-    ...[work, deletions, blocked].map((one) => one?.file),
+    ...workOf(ctx.checkpoint('plan', PLAN).value).map(({ file }) => file),
     ctx.checkpoint('listed', LISTING).value?.file,
     // Release 0.2 kept its listing under this key.
     ctx.checkpoint('listing file', z.string()).value,

@@ -1,4 +1,6 @@
 // What a mirror deletes: the files of its destination that its source lacks.
+import { ignore } from '../../../src/base/errors.js';
+import { isId } from '../../../src/base/id.js';
 import { isInOwnFolder } from '../address.js';
 import { asFolder, type Entry, type Place } from '../backends/backend.js';
 import { failure } from '../failures.js';
@@ -7,6 +9,7 @@ import type { Places } from '../places/places.js';
 import { globFilter } from './globs.js';
 import { addressOf, filesOf, type Listing, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
+import { checkPath } from './paths.js';
 import { failedLine, keptLine, type Line } from './report.js';
 import type { Item } from './work.js';
 
@@ -49,27 +52,55 @@ export class Extras {
     }
   }
 
+  /** Whether an extra file has the place of a file or a folder of the source. */
+  isObstacle(path: string): boolean {
+    return this.#placeTakenBy(path) !== undefined;
+  }
+
   /** Whether a file of the source can be written only once the deletions have made way. */
   isBlocked(path: string): boolean {
     return [...foldersOf(path), path].some((one) => this.#obstacles.get(one));
   }
 
   async #readSource(): Promise<void> {
-    const { input, places, to } = this.terms;
+    const { input, places } = this.terms;
     const { base } = this.listing;
     if (base === undefined && !input.files && !input.manifest)
       throw refusal('"from" is one file, so every other file under "to" would be deleted.');
-    const destination = asFolder(to.backend.locate(to.path));
     for await (const page of filesOf(places.files, this.listing)) {
       for (const file of page) {
         this.#paths.add(file.path);
         for (const folder of foldersOf(file.path)) this.#folders.add(folder);
-        // A source that is refused fails later, by name.
-        const source = await places.identify(addressOf(file, base)).catch(() => undefined);
-        if (source?.location?.startsWith(destination))
+        if (await this.#pathUnderTo(addressOf(file, base)))
           throw refusal('The source is inside "to", and would be deleted.');
       }
     }
+    // Such an entry only marks its folder, or else it fails.
+    for (const folder of this.#folders) this.#paths.delete(folder);
+    // The next call needs it too.
+    const manifest =
+      input.manifest && !isId(input.manifest) && (await this.#pathUnderTo(input.manifest));
+    if (manifest) this.#paths.add(manifest);
+  }
+
+  async #pathUnderTo(address: string): Promise<string | undefined> {
+    const { places, to } = this.terms;
+    const top = asFolder(to.backend.locate(to.path));
+    // A source that is refused fails later, by name.
+    const { location = '' } = (await places.identify(address).catch(ignore)) ?? {};
+    if (location.startsWith(top)) return location.slice(top.length);
+    if (to.backend.host || !fold(location).startsWith(fold(top))) return undefined;
+    // Only the disk knows whether case counts.
+    const path = location
+      .split('/')
+      .slice(top.split('/').length - 1)
+      .join('/');
+    const from = await places.source(address);
+    const [source, found] = await Promise.all([
+      from.backend.stat(from.path).catch(ignore),
+      to.backend.stat(to.path + path).catch(ignore),
+    ]);
+    return source && source.stamp === found?.stamp ? path : undefined;
   }
 
   async *#extras(): AsyncGenerator<Entry[]> {
@@ -105,6 +136,9 @@ export class Extras {
       return path.endsWith('/')
         ? failedLine({ path }, problem)
         : keptLine({ path }, problem.message);
+    // No copy has such a path, and a server might take a key with ".." for another.
+    const odd = checkPath({ path }).problem;
+    if (odd) return keptLine({ path, size }, odd.message);
     if (/^(changed|always)$/.test(overwrite)) return { path, existing: { size, stamp } };
 
     const file = { path: to.path + path, stamp };
@@ -119,10 +153,12 @@ export class Extras {
     );
   }
 
+  #placeTakenBy(path: string): string | undefined {
+    return this.#folders.has(path) ? path : foldersOf(path).find((one) => this.#paths.has(one));
+  }
+
   #noteObstacle(path: string, goes: boolean): void {
-    const taken = this.#folders.has(path)
-      ? path
-      : foldersOf(path).find((one) => this.#paths.has(one));
+    const taken = this.#placeTakenBy(path);
     if (taken !== undefined)
       this.#obstacles.set(taken, goes && (this.#obstacles.get(taken) ?? true));
   }

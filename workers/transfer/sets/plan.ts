@@ -13,7 +13,7 @@ import { addressOf, filesOf, type Listed, type Listing, type SetInput } from './
 import { Notes } from './notes.js';
 import { checkPath, Clashes } from './paths.js';
 import { count, countFile, emptyTally, failedLine, type Line, TALLY } from './report.js';
-import { type Item, STORED_WORK, Work } from './work.js';
+import { type Item, STORED_WORK, type StoredWork, Work } from './work.js';
 
 /** A set of up to this many files is not worth a listing of a bucket, an index or a probe. */
 export const FEW = 16;
@@ -25,9 +25,10 @@ const OF_THE_SET =
 
 export const PLAN = z.object({
   work: STORED_WORK.optional(),
-  /** What a mirror deletes after that, and the files that it can write only then. */
-  deletions: STORED_WORK.optional(),
+  /** What a mirror does after that: it deletes what is in the way, writes what that kept out, and deletes the rest. */
+  obstacles: STORED_WORK.optional(),
   blocked: STORED_WORK.optional(),
+  deletions: STORED_WORK.optional(),
   /** How many files a mirror's destination has. */
   held: z.number().optional(),
   /** A draft of the report, with the lines of the files that need no work. */
@@ -39,6 +40,10 @@ export const PLAN = z.object({
   warning: z.string().optional(),
 });
 export type Plan = z.infer<typeof PLAN>;
+
+export function workOf({ work, obstacles, blocked, deletions }: Partial<Plan> = {}): StoredWork[] {
+  return [work, obstacles, blocked, deletions].flatMap((one) => one ?? []);
+}
 
 interface Terms {
   input: SetInput & { delete?: boolean; verify?: boolean };
@@ -56,7 +61,7 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
   const extras = input.delete ? new Extras(listing, terms) : undefined;
   const [tally, report] = [emptyTally(input.delete), await places.files.draft()];
   const newWork = (): Work => new Work(places.files, listing.files);
-  const [work, deletions, blocked] = [newWork(), newWork(), newWork()];
+  const [work, obstacles, blocked, deletions] = [newWork(), newWork(), newWork(), newWork()];
   async function sort(judged: (Line | Item)[], into: Work): Promise<string> {
     const lines = judged.filter((one) => 'status' in one);
     for (const line of lines) count(tally, line);
@@ -64,7 +69,14 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
     return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
   }
   async function* settled(): AsyncGenerator<string> {
-    for await (const judged of extras?.judge() ?? []) yield await sort(judged, deletions);
+    for await (const judged of extras?.judge() ?? []) {
+      const isObstacle = ({ path }: Line | Item): boolean => extras!.isObstacle(path);
+      yield await sort(judged.filter(isObstacle), obstacles);
+      yield await sort(
+        judged.filter((one) => !isObstacle(one)),
+        deletions,
+      );
+    }
     let at = 0;
     for await (const page of filesOf(places.files, listing)) {
       const files = page.flatMap((file) => clashes.check(checkPath(file), at++) ?? []);
@@ -89,8 +101,9 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
     const reserve = size ? (await places.files.draft({ size }).catch(ignore))?.file : undefined;
     const planned = {
       work: stored,
-      deletions: await deletions.store(),
+      obstacles: await obstacles.store(),
       blocked: await blocked.store(),
+      deletions: await deletions.store(),
       held: extras?.total,
       report: await report.sync(),
       reserve,
@@ -103,7 +116,7 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
     return planned;
   } catch (error) {
     await places.files.delete(report.file);
-    await Promise.all([work, deletions, blocked].map((one) => one.discard()));
+    await Promise.all([work, obstacles, blocked, deletions].map((one) => one.discard()));
     throw error;
   }
 }

@@ -57,7 +57,7 @@ const INPUT = z
       .boolean()
       .optional()
       .describe(
-        'Afterwards, delete the files under "to" that the source lacks, as far as "overwrite" would let them be replaced.',
+        'Afterwards, delete the files under "to" that the source lacks: only Longhaul’s own unchanged copies, unless "overwrite" is "changed" or "always".',
       ),
     maxDelete: z
       .int()

@@ -232,9 +232,13 @@ export class Folder implements Backend {
   async #takeAway(path: string, expected: Entry): Promise<void> {
     const [named, moved] = [this.locate(path), this.locate(`${this.#scratch}/${newId()}.part`)];
     await this.root.make(this.#scratch);
-    await rename(named, moved);
+    await rename(named, moved).catch(async (error: unknown) => {
+      // Another mirror may have been quicker.
+      if (await lstat(named)) throw error;
+    });
     const found = await lstat(moved);
-    if (found && stampOf(found) === expected.stamp) return unlink(moved);
+    if (!found) return;
+    if (stampOf(found) === expected.stamp) return unlink(moved);
     await link(moved, named).catch((error: unknown) =>
       codeOf(error) === 'EEXIST' ? undefined : rename(moved, named),
     );
