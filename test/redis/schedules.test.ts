@@ -74,8 +74,8 @@ async function play(scripts: Scripts, moves: [(typeof MOVES)[number], number][])
       expect(PREFIX + name in keys, name).toBe(Boolean(has));
     const { runs = [] } = schedule ?? {};
     expect(runs.length).toBeLessThanOrEqual(20);
-    for (const { taskId, outcome } of runs)
-      if (taskId) expect(outcome).toBe(taskId === live ? 'working' : 'cancelled');
+    for (const { taskId, outcome } of runs.filter((run) => run.taskId))
+      expect(outcome).toBe(taskId === live ? 'working' : 'cancelled');
   }
   return fired.length;
 }

@@ -69,7 +69,7 @@ test('near a change of the clocks, times and late runs are those of a search by 
       .filter((time) => time > change + from)
       .filter(isDue);
 
-    const times = { name: 'a', timeZone, cron: `${minutes} ${hours ?? '*'} * * *` };
+    const times = { name: 'a', timeZone, cron: `${minutes.join()} ${hours?.join() ?? '*'} * * *` };
     expect(timesAfter(times, change + from, 3)).toEqual(all.slice(0, 3));
     const passed = all.filter((time) => time <= all[0]! + late);
     expect(firingOf({ ...times, next: all[0] } as never, all[0]! + late)).toEqual({

@@ -117,6 +117,7 @@ test.concurrent(
     await until(async () => /lackedSince|refused/.test((await record())!));
     await longhaul.addFrontEnd();
     await runs('new', 'succeeded');
+    expect(await longhaul.taskIds()).toHaveLength(1);
   },
 );
 

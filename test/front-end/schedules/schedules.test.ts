@@ -37,8 +37,8 @@ describe.concurrent('a schedule', () => {
       expect(Date.parse(missedSince)).toBe(Date.parse(made[nth].at) + 1000);
 
     const records = await Promise.all((await longhaul.taskIds()).map((id) => longhaul.record(id)));
-    expect(records.flatMap(({ id, tool }) => (tool === 'echo' ? id : [])).toSorted()).toEqual(
-      made.flatMap(({ taskId }) => taskId ?? []).toSorted(),
+    expect(new Set(records.flatMap(({ id, tool }) => (tool === 'echo' ? id : [])))).toEqual(
+      new Set(made.flatMap(({ taskId }) => taskId ?? [])),
     );
     const stored = await longhaul.redis.client.hvals(longhaul.key('schedule:/3:bob/often'));
     expect(String(stored)).toMatch(/often/);

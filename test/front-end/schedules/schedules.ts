@@ -23,7 +23,7 @@ export function schedulesOf(
     idOf,
     put: (name: string, more = {}) => ask('put', name, { cron: RARELY, tool: 'once', ...more }),
     /** Moves its next time into the past, in place of waiting for it. */
-    async makeDue(name: string, next = Date.now() - 1) {
+    makeDue: async (name: string, next = Date.now() - 1) => {
       const key = longhaul.key(`schedule:${idOf(name)}`);
       const record = JSON.parse((await longhaul.redis.client.hget(key, 'record'))!);
       await longhaul.redis.client
@@ -39,7 +39,7 @@ export function schedulesOf(
         const runs = (await ask('get', name)).runs.toReversed();
         if (String(runs.map(({ outcome }: any) => outcome)) === String(outcomes)) return runs;
         throw new Error(JSON.stringify(runs));
-      }, `the runs of ${name} to be ${outcomes}`),
+      }, `the runs of ${name} to be ${outcomes.join()}`),
   };
 }
 
@@ -56,5 +56,5 @@ export async function frontEndWith({ redis, env }: Deployment, ...tools: any[]) 
     logger: createLog('front end', 'error', { write() {} }),
   });
   const { url } = await server.listen();
-  return { url, [Symbol.asyncDispose]: () => server.close({ now: true }) };
+  return { url, [Symbol.asyncDispose]: () => server.close() };
 }

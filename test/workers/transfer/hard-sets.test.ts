@@ -1,6 +1,6 @@
 // One file or one moment does not fail a set, and its counts are right.
 import dns from 'node:dns/promises';
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -10,7 +10,7 @@ import { bytes, KiB, MiB } from '../../support/origin.js';
 import { temporaryDirectory } from '../../support/process.js';
 import { Wire2026 } from '../../support/wire.js';
 import { BUILT_IN, expectFailure } from './outcomes.js';
-import { foldersIn, holds, resultOf, serveTree, smallFiles, type Tree, writeTree } from './sets.js';
+import { foldersIn, holds, resultOf, serveTree, smallFiles } from './sets.js';
 
 const root = temporaryDirectory();
 const OWNERS = ['anyone', 'files', 'bytes', 'unsized', 'full'];
