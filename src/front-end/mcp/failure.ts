@@ -7,7 +7,7 @@ import { errorResult, type ToolResult } from '../../task/result.js';
 import { diagnosticsOf } from '../../task/status-message.js';
 import { MissingScopes } from '../../tool/admit.js';
 import { isToolError } from '../../tool/errors.js';
-import { ScheduleNotFound } from '../schedules/schedule-service.js';
+import { ScheduleNotFound } from '../tasks/schedule-service.js';
 import { NotRetryable } from '../tasks/retry-task.js';
 import { TaskNotFound, type TaskSnapshot } from '../tasks/snapshot.js';
 

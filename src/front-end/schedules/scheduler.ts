@@ -8,7 +8,7 @@ import { type ErrorLabel, labelOf } from '../../task/error-label.js';
 import { isToolError } from '../../tool/errors.js';
 import { GrowingRegistry } from '../../tool/registry.js';
 import { RunNotMade } from '../tasks/create-task.js';
-import { type ScheduleService, Unschedulable } from './schedule-service.js';
+import { type ScheduleService, Unschedulable } from '../tasks/schedule-service.js';
 
 /** The reconciler asks for a pass whenever one is needed, so it hardly has an interval of its own. */
 const HOUR = 3_600_000;

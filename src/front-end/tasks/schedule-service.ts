@@ -11,14 +11,14 @@ import type { Firing, ScheduleRecord, Times } from '../../task/schedule.js';
 import type { ScheduleChange } from '../../task/telemetry.js';
 import { checkScopes } from '../../tool/admit.js';
 import type { Registry } from '../../tool/registry.js';
-import { baseUrlForTask, type Caller } from '../tasks/caller.js';
+import { baseUrlForTask, type Caller } from './caller.js';
 import {
   admitCall,
   argumentChecks,
   type Call,
   createTask,
   type CreateTaskDeps,
-} from '../tasks/create-task.js';
+} from './create-task.js';
 
 export interface ScheduleServiceDeps extends CreateTaskDeps {
   schedules: ScheduleRecords;
