@@ -7,3 +7,4 @@ export type { ListedTask, TaskFilter } from './client/connection.js';
 export type { Answer, Question } from './client/questions.js';
 export type { Task, TaskUpdate } from './client/task.js';
 export type { Output as TaskOutput } from './task/output.js';
+export type { Schedule, ScheduleDetail } from './task/schedule.js';

@@ -169,6 +169,22 @@ tests:
         exp_samples:
           - { labels: '{alertname="LonghaulCleanupFailed",job="a",tool="t"}', value: 1 }
 
+  - name: a schedule fails, and then succeeds
+    interval: 1m
+    input_series:
+      - *alive
+      - { series: 'longhaul_schedules{job="a",instance="1",state="failing"}', values: 0 1 1 0 }
+      - { series: 'longhaul_schedules{job="a",instance="2",state="failing"}', values: 0 1 1 0 }
+      - { series: 'longhaul_schedules{job="a",instance="1",state="paused"}', values: 1 1 1 1 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - { labels: '{alertname="LonghaulScheduleFailing",job="a"}', value: 1 }
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: []
+
   - name: only workers are scraped
     interval: 1m
     input_series:

@@ -103,6 +103,14 @@ groups:
           summary: A cleanup of {{ $labels.tool }} has been given up.
           runbook: docs/operations.md#longhaulcleanupfailed
 
+      - alert: LonghaulScheduleFailing
+        expr: max by (job) (longhaul_schedules{state="failing"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The last run of {{ $value }} of the schedules did not succeed.
+          runbook: docs/operations.md#longhaulschedulefailing
+
       # The second half notices one deployment going silent among several.
       - alert: LonghaulMetricsAbsent
         expr: |

@@ -64,7 +64,8 @@ export const overview: Dashboard = board('overview', 'overview', [
   [
     stack({
       title: 'Tasks created',
-      about: 'By how their client follows them. A child is made by another task.',
+      about:
+        'By how their client follows them. A child is made by another task, and a run by its schedule.',
       unit: 'ops',
       queries: [rate(M.tasksCreated, { by: ['path'] })],
     }),
@@ -161,6 +162,11 @@ export const overview: Dashboard = board('overview', 'overview', [
       about: 'Why attempts failed. A blocked address counts as connection_refused.',
       unit: 'ops',
       queries: [rate(M.webhookFailures, { by: ['reason'] })],
+    }),
+    stack({
+      title: 'Schedules',
+      about: 'The last run of a failing one did not succeed. The operator page names them.',
+      queries: [level(M.schedules, { by: ['state'] })],
     }),
   ],
 ]);

@@ -7,6 +7,7 @@ import { addDoctorCommand } from './commands/doctor.js';
 import { addFilesCommand } from './commands/files.js';
 import { addInitCommand } from './commands/init.js';
 import { addPoolsCommand } from './commands/pools.js';
+import { addSchedulesCommand } from './commands/schedules.js';
 import { addServerCommands } from './commands/servers.js';
 import { addTasksCommand } from './commands/tasks.js';
 import { addTokenCommand } from './commands/token.js';
@@ -50,6 +51,7 @@ function createProgram(): Command {
   addCallCommand(program);
   addCopyCommand(program);
   addTasksCommand(program);
+  addSchedulesCommand(program);
   addPoolsCommand(program);
   addDoctorCommand(program);
   addFilesCommand(program);

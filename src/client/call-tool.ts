@@ -1,5 +1,5 @@
 import { newId } from '../base/id.js';
-import type { JsonObject } from '../base/json.js';
+import { type JsonObject, toJson } from '../base/json.js';
 import { objectAt } from '../base/net/json-rpc.js';
 import type { ToolResult } from '../task/result.js';
 import {
@@ -33,6 +33,18 @@ type InputRequired = {
   inputRequests: InputRequests;
   requestState: string;
 };
+
+export type Named = string | { name: string };
+
+/** The input is copied, so that a repeated request is the same whatever the caller does to its object. */
+export function nameAndArguments(
+  tool: Named,
+  input: object = {},
+): Pick<ToolCall, 'name' | 'arguments'> {
+  const name = typeof tool === 'string' ? tool : tool?.name;
+  if (typeof name !== 'string') throw new TypeError('Give a tool as its definition or its name.');
+  return { name, arguments: JSON.parse(toJson(input, { spellNumbers: true })!) as JsonObject };
+}
 
 /** Calls a tool. Every request of one call has the same key, so together they make one task. */
 export async function callTool(connection: Connection, call: ToolCall): Promise<CallReply> {

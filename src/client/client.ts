@@ -1,11 +1,11 @@
 import { messageOf, SetupError } from '../base/errors.js';
-import { type JsonObject, toJson } from '../base/json.js';
 import { type Duration, parseDuration } from '../base/quantity.js';
 import type { ChildTool, Stored, Untyped } from '../tool/context.js';
-import { type CallReply, callTool } from './call-tool.js';
+import { type CallReply, callTool, type Named, nameAndArguments } from './call-tool.js';
 import { Connection, type ListedTask, type TaskFilter } from './connection.js';
 import { ClientError } from './errors.js';
 import { unanswered } from './questions.js';
+import { type Schedules, schedulesOn } from './schedules.js';
 import { type Abortable, outputOf, type Task, taskOn, type WaitOptions } from './task.js';
 import { type HttpOptions, httpTransport, parseMcpUrl, type Transport } from './transport.js';
 
@@ -50,9 +50,8 @@ export interface Client {
   task<Output = Untyped>(id: string): Task<Output>;
   /** The owner's tasks, newest first. It fetches pages for as long as it is read. */
   list(filter?: TaskFilter, options?: Abortable): AsyncIterable<ListedTask>;
+  readonly schedules: Schedules;
 }
-
-type Named = string | { name: string };
 
 const DEFAULT_RETRY_FOR = 120_000;
 
@@ -92,6 +91,7 @@ export function clientOn(transport: Transport, options: Pick<ClientOptions, 'ret
     task: (id: string) => taskOn(connection, id),
     list: (filter: TaskFilter = {}, { signal }: Abortable = {}) =>
       connection.with({ signal }).list(filter),
+    schedules: schedulesOn(connection),
   };
   return client as Client;
 }
@@ -99,15 +99,11 @@ export function clientOn(transport: Transport, options: Pick<ClientOptions, 'ret
 function send(
   connection: Connection,
   tool: Named,
-  input: object = {},
+  input: object | undefined,
   { signal, onQuestion, idempotencyKey, startAt }: StartOptions,
 ): Promise<CallReply> {
-  const name = typeof tool === 'string' ? tool : tool?.name;
-  if (typeof name !== 'string') throw new TypeError('Give a tool as its definition or its name.');
   return callTool(connection.with({ signal }), {
-    name,
-    // A copy, so that a repeated request is the same whatever the caller does to its object.
-    arguments: JSON.parse(toJson(input, { spellNumbers: true })!) as JsonObject,
+    ...nameAndArguments(tool, input),
     idempotencyKey,
     startAt,
     async ask(question) {

@@ -21,6 +21,7 @@ import { operatorAccess } from './operator/access.js';
 import { Actions } from './operator/actions.js';
 import { Overview } from './operator/overview.js';
 import { operatorRoutes } from './operator/routes.js';
+import { OperatorSchedules } from './operator/schedules.js';
 
 const DEFAULT_ADMIN_PORT = 9420;
 
@@ -66,6 +67,7 @@ export class FrontEnd {
     const operator = {
       overview: new Overview(deps),
       actions: new Actions({ ...deps, tasks: this.endpoint.api.tasks, log }),
+      schedules: new OperatorSchedules(this.endpoint.api.schedules, records, log),
     };
     this.adminHandler = createAdminHandler({
       metrics: frontEndMetrics(process, METHODS),

@@ -15,6 +15,7 @@ export interface ScheduleFilter {
   state?: 'paused' | 'failing';
   /** The `next` of the page before. */
   after?: string;
+  size?: number;
 }
 
 export interface Due {
@@ -72,17 +73,18 @@ export class ScheduleRecords {
     owner,
     state,
     after,
+    size = PAGE,
   }: ScheduleFilter): Promise<{ schedules: ScheduleRecord[]; next?: string }> {
     const { namespace } = this;
     const prefix = owner === undefined ? '' : this.idOf(owner, '');
     const from = `(${after?.startsWith(prefix) ? after : prefix}`;
     return namespace.command(async (redis) => {
       const set = namespace.key('schedules', state);
-      const ids = await redis.zrangebylex(set, from, `(${prefix}~`, 'LIMIT', 0, PAGE + 1);
+      const ids = await redis.zrangebylex(set, from, `(${prefix}~`, 'LIMIT', 0, size + 1);
       const found = await Promise.all(
-        ids.slice(0, PAGE).map((id) => redis.hget(namespace.key('schedule', id), 'record')),
+        ids.slice(0, size).map((id) => redis.hget(namespace.key('schedule', id), 'record')),
       );
-      const next = ids.length > PAGE ? ids[PAGE - 1] : undefined;
+      const next = ids.length > size ? ids[size - 1] : undefined;
       return { schedules: found.flatMap((json) => (json ? parse(json) : [])), next };
     });
   }

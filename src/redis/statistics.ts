@@ -25,6 +25,8 @@ export interface Statistics {
   pools: PoolStatus[];
   /** Tasks with an open wait, parked or not. A task counts once under each kind that it has. */
   waits: Record<WaitKind, number>;
+  /** Each is in one state. A `failing` one is not paused, and its last run did not succeed. */
+  schedules: Record<'active' | 'paused' | 'failing', number>;
   /** What scripts have counted, such as `['finished', tool, outcome]`, with each total. */
   counters: [labels: string[], total: number][];
 }
@@ -39,10 +41,15 @@ export async function readStatistics(
     readPaused(namespace),
   ]);
   const { running } = processes;
-  const [gauges, counters, queues] = await namespace.command((redis) =>
+  const [gauges, counters, schedules, queues] = await namespace.command((redis) =>
     Promise.all([
       redis.hgetall(namespace.key('gauges')),
       redis.hgetall(namespace.key('counters')),
+      Promise.all([
+        redis.zcard(namespace.key('schedules')),
+        redis.zcard(namespace.key('schedules', 'paused')),
+        redis.zcard(namespace.key('schedules', 'failing')),
+      ]),
       Promise.all(
         names.map(async (pool) => {
           const ready = namespace.key('ready', pool);
@@ -76,6 +83,7 @@ export async function readStatistics(
       callback: gauge('waiting callback'),
       children: gauge('waiting children'),
     },
+    schedules: byState(...schedules),
     counters: Object.entries(counters).map(([field, total]) => [field.split(' '), Number(total)]),
   };
 }
@@ -94,6 +102,11 @@ export async function readPoolNames(namespace: Namespace, processes: Processes):
 export async function readPaused(namespace: Namespace): Promise<Map<string, number>> {
   const json = await namespace.command((redis) => redis.hget(namespace.key('upkeep'), 'paused'));
   return new Map(Object.entries(JSON.parse(json ?? '{}') as Record<string, number>));
+}
+
+/** The three counts are not of one instant. */
+function byState(all: number, paused: number, failing: number): Statistics['schedules'] {
+  return { active: Math.max(0, all - paused - failing), paused, failing };
 }
 
 function capacityOf(

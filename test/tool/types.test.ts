@@ -100,8 +100,8 @@ describe('the package exports', () => {
     [
       'longhaul/client',
       'ClientError ToolError createClient',
-      `Answer Client ClientOptions ListedTask Question StartOptions Task TaskFilter TaskOutput
-       TaskUpdate`,
+      `Answer Client ClientOptions ListedTask Question Schedule ScheduleDetail StartOptions Task
+       TaskFilter TaskOutput TaskUpdate`,
     ],
     ['longhaul/testing', 'runTool', 'Moment RunOptions ScriptedAnswer ToolRun'],
     ['longhaul/transfers', 'transferTools', 'TransferOptions'],

@@ -54,7 +54,17 @@ export async function runCall(call: Call, flags: CallFlags): Promise<void> {
   if (reply.resultType === 'complete') return print(reply, flags.json);
   const { taskId } = reply;
   if (flags.detach) return flags.json ? printJson(withoutEnvelope(reply)) : console.log(taskId);
+  await followCall(connection, taskId, flags, prompt, print);
+}
 
+/** Follows a task that this command has started, and prints its result. Ctrl-C cancels the task. */
+export async function followCall(
+  connection: Connection,
+  taskId: string,
+  flags: ClientFlags,
+  prompt = new Prompt(),
+  print = printResult,
+): Promise<void> {
   const { stop, forceStop } = watchLifetime();
   // Closing the terminal must not cancel the task.
   process.removeAllListeners('SIGHUP');
@@ -71,20 +81,23 @@ export async function runCall(call: Call, flags: CallFlags): Promise<void> {
   process.exitCode = INTERRUPTED;
 }
 
+export async function inputSchemaOf(connection: Connection, name: string): Promise<unknown> {
+  const schemas = await inputSchemas(connection);
+  const inputSchema = schemas.get(name);
+  if (inputSchema) return inputSchema;
+  const names = [...schemas.keys()];
+  throw new CommandError(
+    `There is no tool "${name}".${didYouMean(name, names) || ` Use ${names.join(', ')}.`}`,
+  );
+}
+
 async function startCall(
   connection: Connection,
   { name, argumentsFor }: Call,
   prompt: Prompt,
   terms: Pick<ToolCall, 'startAt' | 'idempotencyKey'>,
 ): Promise<CallReply> {
-  const schemas = await inputSchemas(connection);
-  const inputSchema = schemas.get(name);
-  if (!inputSchema) {
-    const names = [...schemas.keys()];
-    throw new CommandError(
-      `There is no tool "${name}".${didYouMean(name, names) || ` Use ${names.join(', ')}.`}`,
-    );
-  }
+  const inputSchema = await inputSchemaOf(connection, name);
   return callTool(connection.with({ retryFor: RETRY_CREATION_FOR }), {
     name,
     arguments: argumentsFor(inputSchema),

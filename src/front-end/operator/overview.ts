@@ -46,6 +46,7 @@ export class Overview {
         oldestWait: formatDuration(pool.oldestWait),
       })),
       waits: statistics.waits,
+      schedules: statistics.schedules,
       finished,
       tasks: records.map((record) => viewOf(record, context)),
       ...found,

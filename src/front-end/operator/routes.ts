@@ -11,15 +11,17 @@ import { TaskNotFound } from '../tasks/snapshot.js';
 import { type Authorize, OperatorError } from './access.js';
 import { type Actions, BATCH } from './actions.js';
 import type { Overview } from './overview.js';
+import { type OperatorSchedules, SCHEDULE_ID, SCHEDULE_QUERY } from './schedules.js';
 import { QUERY, type Query } from './search.js';
 
-const SCRIPTS = ['page', 'address', 'api', 'actions', 'format', 'draw', 'pools', 'list', 'panel'];
+const STYLES = ['page', 'schedules', 'list', 'panel'];
+const SCRIPTS = [...STYLES, 'address', 'api', 'actions', 'format', 'draw', 'pools'];
 /** They hold no data, so anyone may have them: the page must load in order to ask for the token. */
 const FILES = [
   { path: '/', name: 'page.html', type: 'text/html' },
   ...[
     { name: 'icon.svg', type: 'image/svg+xml' },
-    ...['page', 'list', 'panel'].map((name) => ({ name: `${name}.css`, type: 'text/css' })),
+    ...STYLES.map((name) => ({ name: `${name}.css`, type: 'text/css' })),
     ...SCRIPTS.map((name) => ({ name: `${name}.js`, type: 'text/javascript' })),
   ].map((file) => ({ path: `/operator/${file.name}`, ...file })),
 ];
@@ -33,9 +35,15 @@ const HEADERS = {
   'cache-control': 'no-store',
 };
 
+interface Operator {
+  overview: Overview;
+  actions: Actions;
+  schedules: OperatorSchedules;
+}
+
 /** Serves the operator page, its API and `/targets`, and passes anything else on. */
 export function operatorRoutes(
-  { overview, actions }: { overview: Overview; actions: Actions },
+  { overview, actions, schedules }: Operator,
   authorize: Authorize,
   log: Log,
 ): Handler {
@@ -75,6 +83,13 @@ export function operatorRoutes(
       actions.apply(action, queryOf(request), checked(BATCH, await readBody(request, MAX_BODY))),
     );
   }
+  api('GET', 'schedules', (request) => schedules.page(checked(SCHEDULE_QUERY, paramsOf(request))));
+  api('POST', 'schedules/run', async (request) => schedules.run(await scheduleOf(request)));
+  for (const change of ['pause', 'resume', 'remove'] as const) {
+    api('POST', `schedules/${change}`, async (request) =>
+      schedules.change(change, await scheduleOf(request)),
+    );
+  }
 
   return (request, response, next) =>
     void router(request as Request, response as Response, (error?: unknown) => {
@@ -98,8 +113,16 @@ function urlOf({ originalUrl }: Request): URL {
   return new URL(`http://admin${originalUrl}`);
 }
 
+function paramsOf(request: Request): Record<string, string> {
+  return Object.fromEntries(urlOf(request).searchParams);
+}
+
 function queryOf(request: Request): Query {
-  return checked(QUERY, Object.fromEntries(urlOf(request).searchParams));
+  return checked(QUERY, paramsOf(request));
+}
+
+async function scheduleOf(request: Request): Promise<string> {
+  return checked(SCHEDULE_ID, await readBody(request, MAX_BODY)).id;
 }
 
 function checked<T>(schema: Schema<unknown, T>, value: unknown): T {

@@ -113,7 +113,7 @@ export const METRICS = {
     'transfer_files_total',
     'worker',
     ['status'],
-    'Files of sets that were copied, were skipped or failed.',
+    'Files of sets, by what was done with them.',
   ),
 
   requestDuration: shortTimes(
@@ -165,6 +165,12 @@ export const METRICS = {
     'shared',
     ['kind'],
     'Tasks with an open wait; one with several kinds counts under each.',
+  ),
+  schedules: gauge(
+    'schedules',
+    'shared',
+    ['state'],
+    'Schedules that are active, paused or failing.',
   ),
   poolPaused: gauge('pool_paused', 'shared', ['pool'], '1 while the pool is paused, else 0.'),
   poolWorkers: gauge('pool_workers', 'shared', ['pool'], 'Workers that are taking jobs.'),

@@ -16,7 +16,13 @@ import {
   observeRequests,
   observeTransfers,
 } from './observed.js';
-import { reportCounters, reportPools, reportSpace, reportWaits } from './shared.js';
+import {
+  reportCounters,
+  reportPools,
+  reportSchedules,
+  reportSpace,
+  reportWaits,
+} from './shared.js';
 
 export interface Metrics {
   contentType: string;
@@ -51,6 +57,7 @@ export function frontEndMetrics(deps: MetricsDeps, methods: readonly string[]): 
     reportCounters(read, statistics, tools);
     reportPools(read, statistics);
     reportWaits(read, statistics);
+    reportSchedules(read, statistics);
     reportSpace(read, health.info, space);
   });
 }

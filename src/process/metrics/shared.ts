@@ -61,6 +61,11 @@ export function reportWaits(on: Instruments, { waits }: Statistics): void {
   on.gauge(METRICS.awaitingInput).set(waits.question);
 }
 
+export function reportSchedules(on: Instruments, { schedules }: Statistics): void {
+  const gauge = on.gauge(METRICS.schedules);
+  for (const [state, count] of Object.entries(schedules)) gauge.set({ state }, count);
+}
+
 /** What is not known is left out: a 0 would read as a measurement. */
 export function reportSpace(
   on: Instruments,

@@ -47,6 +47,14 @@ describe.concurrent('the command line beside a stdio host', () => {
     await run(`files get ${file} ${home}/back`);
     expect(readFileSync(join(home, 'back'), 'utf8')).toBe('contents');
 
+    await run("schedules add often --cron '* * * * * *' approve");
+    const fired = await until(async () => {
+      const { runs } = JSON.parse(await run('schedules show often --json'));
+      return runs.at(-1)?.taskId;
+    });
+    await run('schedules remove often');
+    await run(`tasks cancel ${fired}`);
+
     const url = /--url .+/.exec(command)![0];
     const { taskId } = JSON.parse(await run('call approve --detach --json'));
     const watch = new Process('/bin/sh', ['-c', `exec ${command.replace('answer', 'watch')}`], {

@@ -131,6 +131,16 @@ describe.each(['1.x', '1.x-stateless', '2.x', '2.x-stateless'])('on a %s McpServ
     expect(result.structuredContent).toEqual({ owner: 'one' });
   });
 
+  test("a schedule is put for the server's owner", async () => {
+    await using client = await sdkClient(at(host, `scheduled${host}`));
+    const send = (method: string, params = {}) =>
+      client.request({ method: `longhaul/schedules/${method}`, params }, z.looseObject({}));
+    await send('put', { name: 'a', cron: '0 2 29 2 *', tool: 'greet' });
+    expect(await send('list')).toMatchObject({ schedules: [{ name: 'a', tool: 'greet' }] });
+    const { schedules } = longhaul.server.clientFor({ owner: `scheduled${host}` });
+    await schedules.remove('a');
+  });
+
   test('owners stay apart', async () => {
     const [mine, theirs] = await Promise.all(
       ['mine', 'theirs'].map((owner) => Wire2025.connect(at(host, owner + host))),

@@ -1,5 +1,6 @@
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { createClient } from '../../../src/client.js';
 import { runCommand } from '../../support/command.js';
 import {
   deployProcesses,
@@ -121,6 +122,55 @@ test('the start of an id finds a task that has ended, and a pasted id opens it',
   await expectText(page.getByRole('complementary'), /echo\s+succeeded/);
   await filter.fill('0'.repeat(32));
   await expectText(page.getByRole('complementary'), /may have expired/);
+});
+
+test('an operator runs a schedule, finds it failing among many, pauses it and removes it', async () => {
+  const { page, errors } = await visit(browser, open.adminUrl);
+  await page.getByRole('article', { name: 'default' }).waitFor();
+  const section = page.getByRole('region', { name: 'Schedules' });
+  expect(await section.count()).toBe(0);
+
+  const { schedules } = createClient({ url: open.url, token: 'client-token' });
+  const input = { steps: [{ toolError: 'private' }] };
+  const schedule = { cron: '0 2 29 2 *', timeZone: 'Europe/Berlin', tool: 'once', input };
+  const names = [...Array.from({ length: 20 }, (_, n) => `export-${n}`), 'mirror'];
+  await Promise.all(names.map((name) => schedules.put(name, schedule)));
+  await section.getByRole('link', { name: 'Next schedules' }).click();
+  const row = section.getByRole('article', { name: 'mirror' });
+  await expectText(
+    row,
+    /<b>owner<\/b>\s+once\s+0 2 29 2 \* · Europe\/Berlin\s+active\s+next Feb 2/,
+  );
+
+  const confirm = async (name: string) => {
+    await row.getByRole('button', { name }).click();
+    await page.getByRole('dialog').getByRole('button', { name }).click();
+  };
+  await confirm('Run now');
+  await expectText(page.getByRole('complementary'), /^once\s+tool error/);
+  await page.goto(open.adminUrl);
+  await section.getByRole('link', { name: 'failing 1' }).click();
+  await expectText(page.locator('#schedule-list'), /^mirror[^]*failing[^]*tool error/);
+  const [run] = (await schedules.get('mirror')).runs;
+  expect(await row.getByRole('link').getAttribute('href')).toBe(`#${run!.taskId}`);
+  const metrics = await (await fetch(`${open.adminUrl}/metrics`)).text();
+  expect(metrics.match(/^longhaul_schedules.*/gm)).toEqual([
+    'longhaul_schedules{state="active"} 20',
+    'longhaul_schedules{state="paused"} 0',
+    'longhaul_schedules{state="failing"} 1',
+  ]);
+  const sent = await (await fetch(`${open.adminUrl}/operator/schedules?schedules=failing`)).text();
+  expect(sent).not.toContain('private');
+
+  await row.getByRole('button', { name: 'Pause' }).click();
+  await section.getByRole('link', { name: 'paused 1' }).click();
+  await row.getByRole('button', { name: 'Resume' }).click();
+  await section.getByRole('link', { name: 'failing 1' }).click();
+  await confirm('Remove');
+  await expectText(section, /all 20[^]*None matches/);
+  await Promise.all(names.slice(0, -1).map((name) => schedules.remove(name)));
+  await section.waitFor({ state: 'hidden' });
+  expect(errors).toEqual([]);
 });
 
 test('with a token set, the page asks for it, and remembers it across a reload', async () => {

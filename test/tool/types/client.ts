@@ -1,6 +1,12 @@
 // Compiled by types.test.ts, which fails if a line that is expected not to compile does.
 import { defineTool, type Server } from 'longhaul';
-import { type Client, createClient, type Task } from 'longhaul/client';
+import {
+  type Client,
+  createClient,
+  type Schedule,
+  type ScheduleDetail,
+  type Task,
+} from 'longhaul/client';
 import { z } from 'zod';
 
 /** Compiles only if the value has exactly this type, and not `any` in its place. */
@@ -70,6 +76,20 @@ await task.answer('approval', { approve: true });
 for await (const { taskId } of client.list({ outcome: 'timed_out' })) is<string>()(taskId);
 // @ts-expect-error A status, not an outcome.
 client.list({ outcome: 'completed' });
+
+const { schedules } = client;
+const cron = '0 2 * * *';
+is<ScheduleDetail>()(await schedules.put('a', { cron, tool: report, input: { month: '' } }));
+await schedules.put('a', { cron, timeZone: 'Europe/Berlin', tool: optional });
+await schedules.put('a', { cron, tool: 'download', input: { url: '' } });
+is<Schedule[]>()(await schedules.list());
+is<Task<Report>>()(await schedules.run<Report>('a'));
+// @ts-expect-error No input.
+await schedules.put('a', { cron, tool: report });
+// @ts-expect-error A misspelt field.
+await schedules.put('a', { cron, tool: report, input: { month: '', limt: 1 } });
+// @ts-expect-error A misspelt option.
+await schedules.put('a', { cron, tool: bare, timezone: 'UTC' });
 
 declare const server: Server;
 is<Client>()(server.clientFor({ owner: 'ada', scopes: ['admin'] }));

@@ -1,4 +1,4 @@
-// What the buttons do. Each asks once, in the dialog, and then acts on the tasks that it counted.
+// What the buttons do. One that asks does so once, in the dialog, and then acts on what it named.
 import { go, queryOf } from './address.js';
 import { ask } from './api.js';
 import { element, part, show } from './draw.js';
@@ -26,6 +26,25 @@ const ACTIONS = {
     dialog.close();
   },
   resume: (pool) => ask(`pools/${encodeURIComponent(pool)}/resume`, {}),
+  async runSchedule(subject, { tell, confirm }) {
+    const { id, name, owner } = JSON.parse(subject);
+    const effect = `It makes a task of the owner ${owner}, and keeps its usual times.`;
+    await confirm(`Run the schedule ${name} now?`, [paragraph(effect)], 'Run now');
+    const { taskId, obstacle } = await ask('schedules/run', { id });
+    if (obstacle)
+      return tell('Not run', [paragraph(`It cannot be run: ${obstacleText(obstacle)}.`)]);
+    dialog.close();
+    go(`#${taskId}`);
+  },
+  pauseSchedule: (subject) => ask('schedules/pause', JSON.parse(subject)),
+  resumeSchedule: (subject) => ask('schedules/resume', JSON.parse(subject)),
+  async removeSchedule(subject, { confirm }) {
+    const { id, name, owner } = JSON.parse(subject);
+    const effect = `Only its owner, ${owner}, can add it again. A live run goes on.`;
+    await confirm(`Remove the schedule ${name}?`, [paragraph(effect)], 'Remove');
+    await ask('schedules/remove', { id });
+    dialog.close();
+  },
 };
 
 /** Closing the dialog stops the action before its next request. */
@@ -41,6 +60,7 @@ export async function act(action, subject) {
     show(part('yes'), [yes]);
     show(part('no'), [no]);
     part('yes').hidden = !yes;
+    part('yes').disabled = false;
     part('yes').dataset.verb = action;
     if (!dialog.open) dialog.showModal();
     part('no').focus();

@@ -24,13 +24,14 @@ export function localized(message) {
   });
 }
 
-/** Why a task is left as it is. Each follows a count, or "It cannot be retried:". */
+/** Why a task or a schedule is left as it is. Each follows a count, or "It cannot be …:". */
 const OBSTACLES = {
   ended: 'ended already',
   expired: 'expired',
   moved_on: 'no longer matching the filter',
   live: 'not ended yet',
   succeeded: 'succeeded',
+  last_run_live: 'its last run has not ended',
   child: 'a child of another task',
   cleaning_up: 'still stopping or cleaning up',
   retried: 'retried already',

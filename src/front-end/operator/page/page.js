@@ -7,6 +7,7 @@ import { time } from './format.js';
 import { showFilter, showList } from './list.js';
 import { showNotice, showTask } from './panel.js';
 import { showPools } from './pools.js';
+import { showSchedules } from './schedules.js';
 
 const POLL_INTERVAL = 1000;
 
@@ -24,8 +25,9 @@ async function refresh() {
   const turn = ++latest;
   const id = chosenTask();
   try {
-    const [overview, task] = await Promise.all([
+    const [overview, schedules, task] = await Promise.all([
       ask(`overview${location.search}`),
+      ask(`schedules${location.search}`),
       id &&
         ask(`tasks/${id}`).catch((error) => (error.status === 404 ? error : Promise.reject(error))),
     ]);
@@ -33,6 +35,7 @@ async function refresh() {
     if (turn !== latest) return;
     readAt = Date.now();
     showPools(overview);
+    showSchedules(overview.schedules, schedules);
     showList(overview);
     if (task instanceof Error) showNotice(id, 'Not found', task.message);
     else if (task) showTask(task);
@@ -74,6 +77,7 @@ function showAddress() {
       if (outside) opener = focused;
       showNotice(id, 'Task', 'Waiting for the front end…');
       if (!part('filter').contains(focused)) panel.focus({ preventScroll: true });
+      if (part('schedules').contains(focused)) panel.scrollIntoView();
     } else if (!outside) {
       (opener?.isConnected ? opener : part('list')).focus({ preventScroll: true });
     }
@@ -110,6 +114,7 @@ main.addEventListener('click', async (event) => {
     event.preventDefault();
     go(link.href);
     if (part('pages').contains(link)) part('list').scrollIntoView();
+    if (part('schedules').contains(link) && !link.closest('ol')) part('schedule-list').scroll(0, 0);
   }
 });
 
