@@ -38,7 +38,15 @@ export class OperatorSchedules {
     const rows = page.schedules.map((schedule) => {
       const { id, name, owner, tool, cron, timeZone, next, paused, failing } = schedule;
       return {
-        ...{ id, name, owner, tool, cron, timeZone, next, paused, failing },
+        id,
+        name,
+        owner,
+        tool,
+        cron,
+        timeZone,
+        next,
+        paused,
+        failing,
         // A `stdio` project's tools are served only there.
         runnable: schedule.project === records.project,
         runs: schedule.runs

@@ -167,7 +167,7 @@ test('an operator runs a schedule, finds it failing among many, pauses it and re
   await row.getByRole('button', { name: 'Resume' }).click();
   await section.getByRole('link', { name: 'failing 1' }).click();
   await confirm('Remove');
-  await expectText(section, /all 20[^]*None matches/);
+  await expectText(section, /All 20[^]*None matches/);
   await Promise.all(names.slice(0, -1).map((name) => schedules.remove(name)));
   await section.waitFor({ state: 'hidden' });
   expect(errors).toEqual([]);
