@@ -279,3 +279,24 @@ test('a timeline has no gaps, and numbers attempts rightly when early ones are f
     { kind: 'running', attempt: 30, worker: 'box, pid 7', from: 70, to: 100 },
   ]);
 });
+
+test('a schedule is not run beside its last run, and one that is gone is not found', async () => {
+  await client.request('longhaul/schedules/put', {
+    name: 'a',
+    cron: '0 2 29 2 *',
+    tool: 'elsewhere',
+  });
+  const [{ id }] = (await ask('schedules')).body.rows;
+  const post = (change: string) => ask(`schedules/${change}`, { method: 'POST', body: { id } });
+  const { taskId } = (await post('run')).body;
+  expect((await post('run')).body).toEqual({ obstacle: 'last_run_live' });
+
+  await client.cancel(taskId);
+  await longhaul.redis.client.pexpire(longhaul.key(`task:${taskId}`), 0);
+  const [{ runs }] = (await ask('schedules?schedules=failing')).body.rows;
+  expect(runs).toEqual([{ at: expect.any(Number), manual: true, outcome: 'cancelled' }]);
+
+  expect((await post('remove')).status).toBe(200);
+  for (const change of ['run', 'pause', 'resume', 'remove'])
+    expect((await post(change)).status).toBe(404);
+});
