@@ -3,7 +3,7 @@ import type { Process } from '../process/process.js';
 import { poolsOf, withoutInternal } from '../tool/registry.js';
 import { fileTools } from './files/file-tools.js';
 import { createEndpoint, type Endpoint } from './mcp/dispatcher.js';
-import { Scheduler } from './schedules/scheduler.js';
+import { Scheduler } from './scheduler.js';
 import { createApi } from './tasks/api.js';
 import { STREAM_RENEWAL } from './tasks/stream-quota.js';
 import { Deliverer } from './webhooks/deliverer.js';

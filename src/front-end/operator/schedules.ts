@@ -7,7 +7,7 @@ import {
   ScheduleNotFound,
   type ScheduleService,
   Unschedulable,
-} from '../schedules/schedule-service.js';
+} from '../tasks/schedule-service.js';
 import { RunNotMade } from '../tasks/create-task.js';
 import { OperatorError } from './access.js';
 

@@ -1,14 +1,14 @@
-import { Refusal, Unavailable } from '../../base/errors.js';
-import { withTimeout } from '../../base/timeout.js';
-import type { Periodic } from '../../process/periodic.js';
-import type { Process } from '../../process/process.js';
-import type { Due } from '../../redis/schedules.js';
-import { firingOf } from '../../task/cron.js';
-import { type ErrorLabel, labelOf } from '../../task/error-label.js';
-import { isToolError } from '../../tool/errors.js';
-import { GrowingRegistry } from '../../tool/registry.js';
-import { RunNotMade } from '../tasks/create-task.js';
-import { type ScheduleService, Unschedulable } from '../tasks/schedule-service.js';
+import { Refusal, Unavailable } from '../base/errors.js';
+import { withTimeout } from '../base/timeout.js';
+import type { Periodic } from '../process/periodic.js';
+import type { Process } from '../process/process.js';
+import type { Due } from '../redis/schedules.js';
+import { firingOf } from '../task/cron.js';
+import { type ErrorLabel, labelOf } from '../task/error-label.js';
+import { isToolError } from '../tool/errors.js';
+import { GrowingRegistry } from '../tool/registry.js';
+import { RunNotMade } from './tasks/create-task.js';
+import { type ScheduleService, Unschedulable } from './tasks/schedule-service.js';
 
 /** The reconciler asks for a pass whenever one is needed, so it hardly has an interval of its own. */
 const HOUR = 3_600_000;
