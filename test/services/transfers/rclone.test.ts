@@ -12,7 +12,9 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { closeTool } from '../../../src/tool/define-tool.js';
+import { z } from 'zod';
+import { closeTool, defineTool } from '../../../src/tool/define-tool.js';
+import { runTool } from '../../../src/worker/testing/run-tool.js';
 import { startNginx } from '../../support/origin-servers.js';
 import { bytes, MiB, sha256, startOrigin } from '../../support/origin.js';
 import { freePort } from '../../support/ports.js';
@@ -62,7 +64,7 @@ function using(remote: object = {}) {
   const { root, call, tools } = worker({}, { far });
   onTestFinished(() => closeTool(tools[0]!));
   const copy = (from: string, to: string, more = {}) => call('copy_files', { from, to, ...more });
-  return { served, root, call, copy };
+  return { served, root, call, copy, tools };
 }
 
 test.each(['from', 'to'])('a mirror %s SFTP copies, skips, deletes and verifies', async (way) => {
@@ -205,6 +207,18 @@ test('download, upload and manifests take its paths', async () => {
   );
 });
 
+test("a command's input may be one of its files", async () => {
+  const { served, tools } = using();
+  writeTree(served, { 'a b': 'content' });
+  const cat = defineTool({
+    name: 'cat',
+    description: 'Print a file.',
+    inputSchema: z.object({}),
+    run: (_input, ctx) => ctx.exec(['cat', 'in'], { inputs: { in: 'far:a b' } }),
+  });
+  expect(JSON.stringify(await runTool(cat, {}, { tools }))).toContain('"stdout":"content"');
+});
+
 test('a write goes on when its source drops', async () => {
   const content = bytes(4 * MiB);
   const origin = await startOrigin((hit) =>
@@ -229,7 +243,8 @@ test('a changed or unknown host key, or a wrong password, is refused at once', a
     [{ key_file: undefined, user: 'no-such-user', pass: 's3cret' }, 'unauthorized', /password/, 1],
     [{ key_file: join(own, 'absent') }, 'unauthorized', /private key/, 0],
   ] as const;
-  const connections = () => sshd.process.stderr.match(/^Connection (closed|reset).*preauth/gm)?.length ?? 0;
+  const connections = () =>
+    sshd.process.stderr.match(/^Connection (closed|reset).*preauth/gm)?.length ?? 0;
   for (const [keys, kind, message, tries] of cases) {
     const before = connections();
     const files = Array.from({ length: 5 }, (_, at) => ({ url: `far:${at}` }));
