@@ -216,7 +216,8 @@ test("a command's input may be one of its files", async () => {
     inputSchema: z.object({}),
     run: (_input, ctx) => ctx.exec(['cat', 'in'], { inputs: { in: 'far:a b' } }),
   });
-  expect(JSON.stringify(await runTool(cat, {}, { tools }))).toContain('"stdout":"content"');
+  const { result } = await runTool(cat, {}, { tools });
+  expect(result?.structuredContent).toMatchObject({ output: 'content\n' });
 });
 
 test('a write goes on when its source drops', async () => {
