@@ -23,6 +23,7 @@ const built: Plugin = {
 };
 
 const SLOW = 'test/**/*.slow.test.ts';
+const VSCODE = 'test/hosts/vscode.test.ts';
 
 const project = (name: string, folder: string, options: object = {}) => ({
   extends: true as const,
@@ -52,7 +53,8 @@ export default defineConfig({
       project('slow', 'test', { include: [SLOW] }),
       project('faults', 'test/faults'),
       project('services', 'test/services', { isolate: true }),
-      project('hosts', 'test/hosts'),
+      project('hosts', 'test/hosts', { exclude: [VSCODE] }),
+      project('vscode', 'test/hosts', { include: [VSCODE] }),
     ],
   },
 });

@@ -73,7 +73,8 @@ export function taskOn<Output>(
         options.onQuestion ?? onQuestion,
       );
       if (ended.result) return outputOf(ended.result) as Output;
-      throw new ToolError(ended.statusMessage, ended._meta?.[DIAGNOSTICS_META]);
+      const diagnostics = ended._meta?.[DIAGNOSTICS_META];
+      throw new ToolError(diagnostics?.message ?? ended.statusMessage, diagnostics);
     },
     async *watch(options) {
       let last: string | undefined;

@@ -8,6 +8,8 @@ export interface Session {
   id: string;
   owner: string;
   protocolVersion: string;
+  /** It is VS Code, or a fork of it. */
+  vscode?: boolean;
   askable: Ability[];
   /** The kinds of question that it can run as tasks of its own. */
   hosts: QuestionKind[];

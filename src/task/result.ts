@@ -37,10 +37,39 @@ export function errorResult(diagnostics: Diagnostics, fields?: JsonObject): Tool
   return { ...structuredResult({ ...fields, diagnostics }, text), isError: true };
 }
 
-/** A tool error's text, short enough for a status message. */
+/** A tool error's text, as one short line. */
 export function reasonOf(result: ToolResult): string {
   const text = result.content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
   return asMessage(text.join(' '));
+}
+
+/** A tool error as a status message. Its text may be JSON, which is no use to a person. */
+export function describeToolError(result: ToolResult): string {
+  const { message, nextStep } = diagnosticsIn(result);
+  if (!/^\s*(\{\s*["}]|\[\s*["{[\]])/.test(message)) return withNextStep(message, nextStep);
+  const field = /"(?:message|error|detail)"\s*:\s*("(?:[^"\\]|\\["\\/bfnrt]|\\u[\da-f]{4})+")/i;
+  const quoted = field.exec(asMessage(message))?.[1];
+  return withNextStep(
+    quoted ? (JSON.parse(quoted.replace(/\p{Cc}/gu, ' ')) as string) : '',
+    nextStep,
+  );
+}
+
+export const TOOL_ERROR = 'The tool reported an error.';
+
+/** A cause and what to do about it, as one message. If that is too long, the cause is cut first. */
+export function withNextStep(cause: string, nextStep: string): string {
+  const line = asMessage(cause.trim()) || TOOL_ERROR;
+  const sentence = /[.!?…]["')]?$/.test(line) ? line : `${line}.`;
+  const step = cut(
+    asMessage(nextStep.trim()),
+    LIMITS.messageLength - Math.min(sentence.length, 200) - 1,
+  );
+  return `${cut(sentence, LIMITS.messageLength - step.length - 1)} ${step}`.trim();
+}
+
+function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
 }
 
 /** One line, of a length that hosts can show. */

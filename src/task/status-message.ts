@@ -2,7 +2,13 @@ import { formatDuration, formatSize } from '../base/quantity.js';
 import type { ShownProgress } from './progress.js';
 import type { Question } from './question.js';
 import type { Delay, TaskRecord } from './record.js';
-import { asMessage, DEFAULT_NEXT_STEP, type Diagnostics } from './result.js';
+import {
+  asMessage,
+  DEFAULT_NEXT_STEP,
+  type Diagnostics,
+  TOOL_ERROR,
+  withNextStep,
+} from './result.js';
 import type { Outcome } from './states.js';
 import { startOf } from './timing.js';
 
@@ -24,7 +30,12 @@ const NOT_UNDONE = 'Effects already made are not undone.';
 
 /** One line for a person or a model. Some hosts show nothing else of a task. */
 export function describeStatus(task: TaskRecord, known: StatusDetails): string {
-  if (task.outcome) return describeEnding(task, task.outcome, known.reason);
+  if (task.outcome) {
+    const { message, nextStep } = diagnosticsOf(task, task.outcome, known.reason);
+    // A tool error's reason already ends with the tool's own next step.
+    const complete = ['succeeded', 'cancelled', 'tool_error'].includes(task.outcome);
+    return complete ? message : withNextStep(message, nextStep);
+  }
   if (known.questions.length > 0) return describeQuestions(task, known);
 
   const progress = known.progress && describeProgress(known.progress);
@@ -142,13 +153,13 @@ export function diagnosticsOf(task: EndedTask, outcome: Outcome, reason?: string
   };
 }
 
-function describeEnding(task: EndedTask, outcome: Outcome, reason: string | undefined): string {
+export function describeEnding(task: EndedTask, outcome: Outcome, reason?: string): string {
   const started = task.attempt > 0;
   switch (outcome) {
     case 'succeeded':
       return 'Completed.';
     case 'tool_error':
-      return reason || 'The tool reported an error.';
+      return reason || TOOL_ERROR;
     case 'cancelled':
       return `Cancelled${started ? '' : ' before it started'}. ${NOT_UNDONE}`;
     case 'failed':

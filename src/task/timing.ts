@@ -16,12 +16,18 @@ export const MAX_CLEANUP_ATTEMPTS = 5;
 /** How long after its end a task waits for a worker to run its cleanup. */
 export const CLEANUP_DEADLINE = 7 * DAY;
 
+/** The longest delay that a JavaScript timer takes, about 25 days. A longer one fires at once. */
+export const MAX_TIMER = 2 ** 31 - 1;
+
 /**
  * The TTL to advertise, counted from creation. A live task promises the longest that it could
- * exist, because some hosts give up at the first TTL that they saw.
+ * exist, because some hosts give up at the first TTL that they saw. Those set a timer for it, so
+ * it is capped until the task is within a day of the cap.
  */
-export function timeToLive(task: TaskRecord): number {
-  return (task.endedAt ?? task.deadline) - task.createdAt + task.retention;
+export function timeToLive(task: TaskRecord, now: number): number {
+  const ttl = (task.endedAt ?? task.deadline) - task.createdAt + task.retention;
+  const capped = !task.outcome && now - task.createdAt < MAX_TIMER - DAY;
+  return capped ? Math.min(ttl, MAX_TIMER) : ttl;
 }
 
 /** The time from which a task's timeout counts. */

@@ -8,7 +8,7 @@ import { Sandbox } from './sandbox.js';
 export const HOSTS_PAGE = readFileSync(join(ROOT, 'docs/hosts.md'), 'utf8');
 
 /** The host's code block in docs/hosts.md that has this text. */
-export function entryFor({ name }: Host, text: string): string {
+export function entryFor({ name }: Pick<Host, 'name'>, text: string): string {
   const heading = `${name.split(',')[0]}\n`;
   const section = HOSTS_PAGE.split(/^#+ /m).find((part) => part.startsWith(heading)) ?? '';
   const blocks = section.match(/(?<=^```\w+\n)[^`]*/gm);

@@ -1,52 +1,33 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { findRedis } from '../../src/cli/redis/binary.js';
 import { runCommand } from '../support/command.js';
 import { deploy, type Deployment, FIXTURE_TOOLS } from '../support/deployment.js';
-import { bytes, type Hit, KiB, type Origin, sha256, startOrigin } from '../support/origin.js';
-import { gone } from '../support/process-tree.js';
-import { CLI, isAlive } from '../support/process.js';
+import { type Hit, type Origin, startOrigin } from '../support/origin.js';
+import { CLI } from '../support/process.js';
 import { ROOT } from '../support/programs.js';
 import { until } from '../support/until.js';
 import { Conversation, entryFor, HOSTS_PAGE } from './conversation.js';
 import { agents, type Host, HOSTS } from './hosts.js';
 import { isRunning } from './model.js';
-import { installed, type Sandbox } from './sandbox.js';
+import { installed } from './sandbox.js';
+import {
+  HASH,
+  killSupervised,
+  prepareForStdio,
+  REFUND_TOOL,
+  SETTINGS,
+  slowFile,
+} from './set-up.js';
 
-const CONTENT = bytes(256 * KiB);
-const HASH = sha256(CONTENT);
-const REFUND_TOOL = join(ROOT, 'examples/approve-refund.ts');
 const ASK_USER = /Ask the user to run \\?"(.*?)\\?"/;
-const SETTINGS = { LONGHAUL_INLINE_WAIT: '300ms', LONGHAUL_ALLOW_HOSTS: '127.0.0.1' };
 
 const named = (hosts: Host[]) => hosts.map((host) => [host.name, host] as const);
-
-/** A file whose download stops part-way, until `finish`. */
-async function slowFile() {
-  let finish!: () => void;
-  const finished = new Promise<void>((resolve) => (finish = resolve));
-  const origin = await startOrigin((hit) =>
-    hit.serve(CONTENT, { holdAfter: KiB, until: finished }),
-  );
-  return { input: { url: `${origin.url}/data.bin` }, origin, finish };
-}
 
 /** A stream in a session can be resumed only once it has begun. */
 function isUnderWay({ request, response }: Hit): boolean {
   return response.headersSent || !request.headers['mcp-session-id'];
-}
-
-/** Ends what `stdio` has started in the background, which would outlive a test that left a task live. */
-async function killSupervised({ home }: Sandbox) {
-  const log = readFileSync(join(home, '.local/state/longhaul/supervisor.log'), 'utf8');
-  const pids = [...new Set(log.match(/(?<="(pid|redisPid)":)\d+/g))].map(Number);
-  const alive = pids.filter(isAlive);
-  // Frozen first, or one of them might start another again.
-  for (const signal of ['SIGSTOP', 'SIGKILL']) for (const pid of alive) process.kill(pid, signal);
-  await gone(...pids);
 }
 
 function testOnEitherTransport({ host, model, sandbox }: Conversation) {
@@ -184,12 +165,7 @@ describe.for(named(HOSTS.filter((host) => host !== agents)))('%s over stdio', ([
   const { sandbox } = conversation;
 
   beforeAll(async () => {
-    const { command, env } = await findRedis();
-    const libraries = `LD_LIBRARY_PATH=${env.LD_LIBRARY_PATH ?? ''}`;
-    // The real PATH, since the command may be a bare name, which the sandbox's would lead back here.
-    sandbox.addCommand('redis-server', 'env', `PATH=${env.PATH}`, libraries, command);
-    const settings = Object.entries({ ...SETTINGS, LONGHAUL_WORKERS: '1' });
-    sandbox.write('project/.env', settings.map((setting) => setting.join('=')).join('\n'));
+    await prepareForStdio(sandbox);
     const entry = entryFor(host, 'stdio');
     await conversation.start(
       entry.replace('/path/to/longhaul', ROOT).replace('/path/to/tools.ts', REFUND_TOOL),

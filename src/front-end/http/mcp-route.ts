@@ -18,6 +18,7 @@ import {
 } from '../mcp/v2025/handshake.js';
 import { answersTask } from '../mcp/v2025/outbound-id.js';
 import { streamSession } from '../mcp/v2025/session-stream.js';
+import { shouldAskAgain } from '../mcp/v2025/vscode.js';
 import { ResumeElsewhere } from '../mcp/v2025/waits.js';
 import type { Caller } from '../tasks/caller.js';
 import { readBody } from './body.js';
@@ -212,6 +213,7 @@ export class McpRoute {
     if (response.headersSent) return void response.end();
     // Where there is no request to answer, only the status can say that something went wrong.
     const status = failure?.detail.status ?? (id === undefined ? statusOf(error, failure) : 200);
+    if (shouldAskAgain(request, status)) return void response.writeHead(204).end();
     const headers = failure?.detail.headers;
     if (request.complete) return sendJson(response, status, reply, headers);
     writeAll(response, beginJson(response, status, reply, headers));

@@ -4,7 +4,6 @@ import type { Log } from '../../base/log/logger.js';
 import { CODES, objectAt, RpcError } from '../../base/net/json-rpc.js';
 import type { Telemetry } from '../../task/telemetry.js';
 import { errorResult, type ToolResult } from '../../task/result.js';
-import { diagnosticsOf } from '../../task/status-message.js';
 import { MissingScopes } from '../../tool/admit.js';
 import { isToolError } from '../../tool/errors.js';
 import { ScheduleNotFound } from '../tasks/schedule-service.js';
@@ -61,12 +60,8 @@ function fromRefusal(refusal: Refusal): RpcError {
 
 /** The error of a task that has ended without a result. A host shows its model only the message. */
 export function errorOfTask({ id: taskId, record, statusMessage }: TaskSnapshot): RpcError {
-  const { outcome } = record;
-  const message =
-    outcome && outcome !== 'cancelled'
-      ? `${statusMessage} ${diagnosticsOf(record, outcome).nextStep}`
-      : statusMessage;
-  return new RpcError(CODES.internalError, message, { data: { taskId, outcome } });
+  const data = { taskId, outcome: record.outcome };
+  return new RpcError(CODES.internalError, statusMessage, { data });
 }
 
 /** A `ToolError` from before any task exists is a result like any other tool error. */

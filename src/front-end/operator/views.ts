@@ -4,7 +4,12 @@ import type { ErrorLabel } from '../../task/error-label.js';
 import { progressOf } from '../../task/progress.js';
 import type { TaskRecord } from '../../task/record.js';
 import type { AttemptEnding, Outcome } from '../../task/states.js';
-import { describeProgress, describeStatus, describeWaits } from '../../task/status-message.js';
+import {
+  describeEnding,
+  describeProgress,
+  describeStatus,
+  describeWaits,
+} from '../../task/status-message.js';
 
 /** The time and the live processes when a view is made. */
 export interface ViewContext {
@@ -122,7 +127,7 @@ function detailOf(record: TaskRecord, context: ViewContext): string {
   const { outcome, state, questions } = record;
   if (outcome && state !== 'done') return 'Ended; stopping or cleaning up.';
   if (outcome === 'failed') return "The worker's log has the error, under the task's id.";
-  if (outcome) return describeStatus(record, { questions: [], served: true });
+  if (outcome) return describeEnding(record, outcome);
   const progress = progressOf(record, context.now);
   if (!questions) {
     return describeStatus(record, {

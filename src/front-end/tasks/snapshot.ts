@@ -60,7 +60,7 @@ export function snapshotOf(
     id: record.id,
     record,
     statusMessage: describeStatus(record, { progress, questions, reason, line, ...details }),
-    ttl: timeToLive(record),
+    ttl: timeToLive(record, now),
     pollInterval: pollInterval(now - startOf(record)),
     progress,
     questions,

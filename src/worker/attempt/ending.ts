@@ -4,9 +4,9 @@ import { type ErrorLabel, labelOf } from '../../task/error-label.js';
 import type { TaskRecord } from '../../task/record.js';
 import {
   asMessage,
+  describeToolError,
   diagnosticsIn,
   errorResult,
-  reasonOf,
   type ToolResult,
 } from '../../task/result.js';
 import { backoff } from '../../task/timing.js';
@@ -105,7 +105,14 @@ export function endWith(result: ToolResult, maxBytes = Infinity): FinalEnding {
   }
   if (!result.isError) return { kind: 'succeeded', final: true, result, bytes };
   const label = labelOf('kind', diagnosticsIn(result).kind);
-  return { kind: 'tool_error', final: true, result, bytes, message: reasonOf(result), label };
+  return {
+    kind: 'tool_error',
+    final: true,
+    result,
+    bytes,
+    message: describeToolError(result),
+    label,
+  };
 }
 
 export function resultRefused(kind: string, because: string): FinalEnding {

@@ -44,7 +44,8 @@ describe.concurrent('creating', () => {
   ])('task.ttl %d asks for a retention of %d', async (ttl, retention) => {
     const [client] = await connect();
     const { task } = await client.call('echo', { text: 'x' }, { task: { ttl } });
-    expect(task.ttl).toBe(86_400_000 + retention);
+    expect((await longhaul.record(task.taskId)).retention).toBe(retention);
+    expect(task.ttl).toBe(Math.min(86_400_000 + retention, 2 ** 31 - 1));
   });
 });
 

@@ -105,7 +105,10 @@ describe('a set from a web server', () => {
     expect(await copy({ manifest: origin.list, to })).toMatchObject({
       copied: 199,
       failures: [{ path: 'd1/f100.bin', kind: 'not_found' }],
-      diagnostics: { kind: 'incomplete' },
+      diagnostics: {
+        kind: 'incomplete',
+        message: '1 of 200 files failed: d1/f100.bin (not_found). The others are in place.',
+      },
     });
     [missing] = [false, origin.served()];
     expect(await copy({ manifest: origin.list, to })).toMatchObject({ copied: 1, skipped: 199 });

@@ -11,6 +11,9 @@ import { cleanUpSet, copySet, type SetResult } from '../sets/copy-set.js';
 import { TALLY } from '../sets/report.js';
 import { OVERWRITE_ARGUMENT } from './one-file.js';
 
+/** A host may show nothing of a failed copy but its message, so that names some of the files. */
+const FAILURES_NAMED = 3;
+const PATH_SHOWN = 80;
 const CONFLICTS =
   ' For a conflict, exclude the file or choose another "to". Only if its owner agrees to lose it, pass overwrite: "changed".';
 
@@ -127,13 +130,19 @@ function diagnosticsOf(result: SetResult, dryRun: boolean): JsonObject | undefin
   const pages = failures.some(({ kind }) => kind === 'unexpected_page');
   // That one is the operator's to mend, and is not about any file.
   const mismatch = failures.find(({ kind }) => kind === 'store_mismatch');
+  const named = failures.slice(0, FAILURES_NAMED).map(({ path, kind }) => {
+    const shown = path.length > PATH_SHOWN ? `…${path.slice(-PATH_SHOWN).toWellFormed()}` : path;
+    return `${shown} (${kind})`;
+  });
+  if (failed > named.length) named.push(`and ${failed - named.length} more`);
+  const others = dryRun || copied + skipped + deleted === 0 ? '' : ' The others are in place.';
   return {
     kind: mismatch?.kind ?? 'incomplete',
     outcome: 'failed',
-    message: `${failed} of ${copied + skipped + deleted + failed} files ${dryRun ? 'would fail' : 'failed. The others are in place'}.`,
+    message: `${failed} of ${copied + skipped + deleted + failed} files ${dryRun ? 'would fail' : 'failed'}: ${named.join(', ')}.${others}`,
     nextStep: mismatch
       ? 'Ask the operator to give every worker of the pool the same folders, then make the same call again.'
-      : `Deal with the causes under "failures", and make the same call again.${conflicts ? CONFLICTS : ''}${pages ? ` ${INSTEAD_OF_PAGE}` : ''}`,
+      : `Deal with the causes, and make the same call again.${conflicts ? CONFLICTS : ''}${pages ? ` ${INSTEAD_OF_PAGE}` : ''}`,
   };
 }
 

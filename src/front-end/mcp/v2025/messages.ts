@@ -1,5 +1,5 @@
 import type { JsonObject } from '../../../base/json.js';
-import type { RpcRequest } from '../../../base/net/json-rpc.js';
+import { notification, type RpcNotification, type RpcRequest } from '../../../base/net/json-rpc.js';
 import type { Question } from '../../../task/question.js';
 import type { TaskSnapshot } from '../../tasks/snapshot.js';
 import { requestFor } from '../call-params.js';
@@ -8,6 +8,10 @@ import { type Client, VERSION_2025 } from './handshake.js';
 
 export function wireTask(task: TaskSnapshot): JsonObject {
   return Object.assign(commonFields(task), { ttl: task.ttl, pollInterval: task.pollInterval });
+}
+
+export function statusNotification(task: TaskSnapshot): RpcNotification {
+  return notification('notifications/tasks/status', wireTask(task));
 }
 
 /** The `_meta` that ties a message to a task. */

@@ -25,6 +25,7 @@ import { type Client, readClient, VERSION_2025 } from './handshake.js';
 import { createdTask, wireTask } from './messages.js';
 import { topics } from './outbound-id.js';
 import { applyReply, askClientOn } from './replies.js';
+import { catchUp, firstPollInterval, isVsCode } from './vscode.js';
 import {
   awaitPlainCall,
   awaitResult,
@@ -42,7 +43,8 @@ export class Mcp2025 {
   ) {}
 
   async openSession(initialize: RpcRequest, { owner }: Caller): Promise<Session> {
-    return this.api.sessions.open({ ...readClient(initialize), owner });
+    const vscode = isVsCode(initialize) || undefined;
+    return this.api.sessions.open({ ...readClient(initialize), vscode, owner });
   }
 
   async request(request: RpcRequest, exchange: Exchange, client: Client): Promise<object> {
@@ -140,6 +142,7 @@ export class Mcp2025 {
       return cancellable(context, async () => {
         const askable = session?.askable ?? [];
         const started = await handles.start({ caller, askable, askClient, ...params });
+        if (session?.vscode) await catchUp(api, exchange, session.id, request);
         if ('content' in started) return started;
         return awaitPlainCall(context, handles, started, params.progressToken);
       });
@@ -151,6 +154,7 @@ export class Mcp2025 {
       throw wrongKindOfCall(`The tool "${params.name}" cannot be called as a task.`);
     }
     const create = async (): Promise<object> => {
+      const pollInterval = client.vscode && (await firstPollInterval(api, client.id!));
       const task = await api.tasks.create({
         caller,
         tool,
@@ -168,7 +172,7 @@ export class Mcp2025 {
       if (id && params.idempotencyKey) {
         setImmediate(() => void api.tasks.follow(caller, task, id).catch(ignore));
       }
-      return createdTask(task);
+      return createdTask(pollInterval ? { ...task, pollInterval } : task);
     };
     return tool.prepare ? cancellable(context, create) : create();
   }

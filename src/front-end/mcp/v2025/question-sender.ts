@@ -3,6 +3,7 @@ import { newId } from '../../../base/id.js';
 import { notification } from '../../../base/net/json-rpc.js';
 import type { Session } from '../../../redis/sessions.js';
 import { ASK_AGAIN_AFTER } from '../../../task/question.js';
+import { MAX_TIMER } from '../../../task/timing.js';
 import type { FrontEndApi } from '../../tasks/api.js';
 import { type OpenQuestion, shouldAsk, type TaskSnapshot } from '../../tasks/snapshot.js';
 import type { Exchange } from '../exchange.js';
@@ -100,10 +101,11 @@ export class QuestionSender {
     if (pending.requestId || pending.sends >= MAX_SENDS) return;
     pending.sends++;
     pending.requestId = outboundId({ for: 'question', ...about });
+    const ttl = Math.min(task.ttl, MAX_TIMER);
     await this.exchange.send(
       questionRequest(pending.requestId, question, this.session, {
         _meta: this.asTasks ? relatedTo(task.id) : undefined,
-        task: this.session.hosts.includes(question.kind) ? { ttl: task.ttl } : undefined,
+        task: this.session.hosts.includes(question.kind) ? { ttl } : undefined,
       }),
     );
   }

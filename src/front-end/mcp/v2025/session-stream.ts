@@ -10,9 +10,10 @@ import { ProgressFeed } from '../projection.js';
 import type { ToolList } from '../tool-list.js';
 import { encodeEventId } from './event-id.js';
 import { VERSION_2025 } from './handshake.js';
-import { relatedTo, wireTask } from './messages.js';
+import { relatedTo, statusNotification } from './messages.js';
 import { topics } from './outbound-id.js';
 import { QuestionSender } from './question-sender.js';
+import { StatusRepeater } from './vscode.js';
 
 /**
  * The reply that creates a task is written before its job is added, but travels on another
@@ -36,12 +37,16 @@ export async function streamSession(
   const versions = new Map<string, number>();
   let reached = since ?? 0;
   const eventId = (): string => encodeEventId({ of: 'session', since: reached });
+  const sendStatus = (task: TaskSnapshot): Promise<void> =>
+    exchange.send(statusNotification(task), eventId());
+  let repeater: StatusRepeater | undefined;
 
   async function notify(task: TaskSnapshot): Promise<void> {
     const { record } = task;
     const wait = record.createdAt + MIN_TASK_AGE - api.now();
     if (wait > 0) await sleep(Math.min(wait, MIN_TASK_AGE));
 
+    repeater?.update(task);
     if (versions.get(task.id) !== record.version || task.progress?.stalledMs) {
       const origin = record.progressToken && task.seal.open('progressToken', record.progressToken);
       const update = origin && origin.session === session.id && progress.next(task, origin.token);
@@ -50,7 +55,7 @@ export async function streamSession(
         const params = { ...update.params, _meta: relatedTo(task.id) };
         await exchange.send({ ...update, params }, eventId());
       }
-      await exchange.send(notification('notifications/tasks/status', wireTask(task)), eventId());
+      await sendStatus(task);
     }
     if (record.outcome) versions.delete(task.id);
     else versions.set(task.id, record.version);
@@ -77,10 +82,13 @@ export async function streamSession(
         () =>
           void exchange.send(notification('notifications/tools/list_changed', {})).catch(ignore),
       );
-      const from = { session: session.id, since: reached };
+      if (session.vscode) repeater = new StatusRepeater(api, session, sendStatus);
+      // A repeater needs every live task, and not only those that have changed.
+      const from = { session: session.id, since: repeater ? 0 : reached };
       return api.watches.session(exchange.caller, from, exchange.signal, notify);
     });
   } finally {
+    repeater?.close();
     unwatch?.();
     unsubscribe();
     questions.close();

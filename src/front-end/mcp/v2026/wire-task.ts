@@ -28,7 +28,7 @@ export function detailedTask(task: TaskSnapshot, askable: Ability[]): JsonObject
   }
   const { record } = task;
   if (record.outcome && !task.result) {
-    const diagnostics = { ...diagnosticsOf(record, record.outcome), message: task.statusMessage };
+    const diagnostics = diagnosticsOf(record, record.outcome, task.seal.message(record.reason));
     wire._meta = { [DIAGNOSTICS_META]: diagnostics };
   }
   if (record.output) {
