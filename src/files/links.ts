@@ -4,6 +4,14 @@ import type { Keyring } from '../base/secret/keyring.js';
 const PURPOSES = ['read', 'write'] as const;
 type Purpose = (typeof PURPOSES)[number];
 
+/** Quotes and brackets would end a link in a shell or in Markdown. */
+export function encodeName(name: string): string {
+  return encodeURIComponent(name).replace(
+    /[!'()*]/g,
+    (mark) => `%${mark.charCodeAt(0).toString(16)}`,
+  );
+}
+
 /** Makes and checks `<base>/files/<id>/<name>?token=<expiry>.<signature>`. */
 export class Links {
   constructor(
@@ -19,12 +27,7 @@ export class Links {
   ): string {
     const expiry = Math.ceil(to.expiresAt / 1000);
     const signature = this.keyring.sign(`${to.file} ${expiry}`, `file ${purpose}`);
-    // Quotes and brackets would end the link in a shell or in Markdown.
-    const name = encodeURIComponent(to.name).replace(
-      /[!'()*]/g,
-      (mark) => `%${mark.charCodeAt(0).toString(16)}`,
-    );
-    return `${baseUrl}/files/${to.file}/${name}?token=${expiry}.${signature}`;
+    return `${baseUrl}/files/${to.file}/${encodeName(to.name)}?token=${expiry}.${signature}`;
   }
 
   /** `undefined` if the token is not one that was made for this file. */

@@ -33,6 +33,10 @@ export const LIMITS = {
   outputBytes: 256 * KiB,
   /** The characters of output in a handle. */
   outputPerHandle: 4 * KiB,
+  /** The largest file that `resources/read` gives. As base64, it is under the 5 MB that models take of an image. */
+  resourceBytes: 3 * MiB,
+  /** The files of one result that get a `resource_link`. */
+  linksPerResult: 10,
   idsPerSubscription: 1000,
   /** Small, because a batch's results are all held until the last is there. */
   messagesPerBatch: 16,

@@ -34,6 +34,8 @@ export const CODES = {
   internalError: -32603,
   /** Turned away by the server: a limit, a credential, a session. */
   refused: -32000,
+  /** Until 2025-11-25. Later versions use `invalidParams`. */
+  resourceNotFound: -32002,
   headerMismatch: -32020,
   missingCapability: -32021,
   unsupportedVersion: -32022,

@@ -10,6 +10,7 @@ import { EVENTS_METHODS } from '../mcp/events/methods.js';
 import { isEventName } from '../mcp/events/params.js';
 import { LONGHAUL_METHODS } from '../mcp/longhaul-methods.js';
 import { checkParsed } from '../mcp/parse.js';
+import { isOwnResource, RESOURCE_LISTS, serveResources } from '../mcp/resources.js';
 import { INSTRUCTIONS } from '../mcp/tool-list.js';
 import { VERSION_2025, VERSION_WITH_BATCHES, withoutSession } from '../mcp/v2025/handshake.js';
 import { purposeOf } from '../mcp/v2025/outbound-id.js';
@@ -116,7 +117,12 @@ export class SharedConnection {
         return (incoming) => this.#listTasks(incoming);
       case 'events/list':
         return (incoming) => this.#listEvents(incoming);
+      case 'resources/read':
+        return isOwnResource(params?.uri)
+          ? (incoming) => this.#serve(incoming)
+          : async (incoming) => (await this.#forward(incoming)) ?? this.#serve(incoming);
       default:
+        if (RESOURCE_LISTS.has(method)) return (incoming) => this.#listResources(incoming);
         if (EVENTS_METHODS.includes(method) && isEventName(params?.name))
           return (incoming) => this.#serve(incoming);
         if (LONGHAUL_METHODS.has(method)) return (incoming) => this.#serve(incoming);
@@ -174,6 +180,16 @@ export class SharedConnection {
     if (theirs?.nextCursor) return theirs;
     const ours = await this.#serve(incoming);
     return { ...ours, ...theirs, events: [theirs?.events ?? [], ours.events].flat() };
+  }
+
+  /** Longhaul lists none. It answers for an application that has no resources, without Redis. */
+  async #listResources(incoming: IncomingRequest): Promise<object> {
+    const { request, exchange } = incoming;
+    const theirs = await this.#forward(incoming);
+    if (theirs) return theirs;
+    const version = classify(request);
+    const ours = await serveResources(this.deps.endpoint.api, request, exchange, version);
+    return version === 2026 ? { ...ours, resultType: 'complete' } : ours;
   }
 
   /** Longhaul's pages come first, and then the application's, if it keeps tasks too. */
@@ -263,7 +279,12 @@ function resultOf(response: RpcResponse): JsonObject | undefined {
 function withCapabilities(result: JsonObject): JsonObject {
   const own = (...path: string[]): JsonObject | undefined =>
     objectAt(result, 'capabilities', ...path);
-  const capabilities: JsonObject = { events: {}, ...own(), tools: own('tools') ?? {} };
+  const capabilities: JsonObject = {
+    events: {},
+    resources: {},
+    ...own(),
+    tools: own('tools') ?? {},
+  };
   if (result.protocolVersion === VERSION_2025) {
     const requests = { ...own('tasks', 'requests'), tools: { call: {} } };
     capabilities.tasks = { ...own('tasks'), list: {}, cancel: {}, requests };

@@ -41,10 +41,11 @@ export class HttpExchange extends Exchange {
     request: IncomingMessage,
     private readonly response: ServerResponse,
     private readonly options: StreamOptions,
-    mayStream = true,
+    /** False in a batch, whose requests share one response. */
+    private readonly alone = true,
   ) {
     super(caller);
-    this.streams = mayStream && ACCEPTS_STREAM.test(request.headers.accept ?? '');
+    this.streams = alone && ACCEPTS_STREAM.test(request.headers.accept ?? '');
     this.trace = request.headers;
     if (response.destroyed) this.interrupt('gone');
     response.once('close', () => {
@@ -59,6 +60,11 @@ export class HttpExchange extends Exchange {
       this.#keepAlive ??= setInterval(() => this.#sendKeepAlive(), this.options.keepAlive);
     }
     return super.signal;
+  }
+
+  override async delivered(): Promise<void> {
+    const { response, alone } = this;
+    if (alone && !response.destroyed) await new Promise((done) => response.once('close', done));
   }
 
   open(eventId?: string, withData = true): void {

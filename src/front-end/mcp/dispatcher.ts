@@ -20,6 +20,7 @@ import type { Exchange } from './exchange.js';
 import { toRpcError } from './failure.js';
 import { Handles } from './handles/handles.js';
 import { LONGHAUL_METHODS } from './longhaul-methods.js';
+import { RESOURCE_METHODS } from './resources.js';
 import { ToolList } from './tool-list.js';
 import { type Client, initializeResult } from './v2025/handshake.js';
 import { Mcp2025 } from './v2025/methods.js';
@@ -40,6 +41,7 @@ export const METHODS: readonly string[] = [
   'tools/call',
   'tools/list',
   ...EVENTS_METHODS,
+  ...RESOURCE_METHODS,
   ...LONGHAUL_METHODS.keys(),
 ];
 

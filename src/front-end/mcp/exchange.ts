@@ -35,6 +35,15 @@ export abstract class Exchange {
     return this.#controller.signal;
   }
 
+  get abandoned(): boolean {
+    return this.interruption === 'gone' || this.interruption === 'cancelled';
+  }
+
+  /** Resolves when the response has left this process, or at once where the transport cannot tell. */
+  delivered(): Promise<void> {
+    return Promise.resolve();
+  }
+
   interrupt(why: Interruption): void {
     this.interruption ??= why;
     this.#controller?.abort(this.interruption);

@@ -14,6 +14,7 @@ import { LOCAL_OWNER } from '../../task/owner.js';
 import { classify, ConnectionDispatcher, type Endpoint } from '../mcp/dispatcher.js';
 import { ConnectionExchange } from '../mcp/exchange.js';
 import { parseMessage, tooLarge } from '../mcp/parse.js';
+import { RESOURCE_LISTS } from '../mcp/resources.js';
 import {
   initializeResult,
   readClient,
@@ -135,7 +136,8 @@ export class StdioServer {
   /** Waits for as much of the start as the request needs. Returns the session, if it needs that. */
   async #readyFor({ method }: RpcRequest): Promise<Session | undefined> {
     const { listed, started } = this.startup;
-    if (method === 'server/discover' || method === 'ping') return undefined;
+    if (method === 'server/discover' || method === 'ping' || RESOURCE_LISTS.has(method))
+      return undefined;
     const stage = method === 'tools/list' ? listed : started;
     this.#awaited.add(stage);
     await stage;

@@ -1,5 +1,6 @@
 import type { Log } from '../../base/log/logger.js';
 import type { Keyring } from '../../base/secret/keyring.js';
+import type { FileService } from '../../files/file-service.js';
 import { EventLog } from '../../redis/event-log.js';
 import type { Namespace } from '../../redis/namespace.js';
 import type { Processes } from '../../redis/processes.js';
@@ -13,6 +14,7 @@ import { WebhookRecords } from '../../redis/webhooks.js';
 import type { Settings } from '../../settings/settings.js';
 import type { Telemetry } from '../../task/telemetry.js';
 import { poolsOf, projectOf, type Registry, withoutInternal } from '../../tool/registry.js';
+import { FileContents } from '../files/contents.js';
 import { ScheduleService } from './schedule-service.js';
 import { WebhookSender } from '../webhooks/sender.js';
 import { EventFeeds } from './event-feed.js';
@@ -31,6 +33,7 @@ export interface FrontEndApiDeps {
   processes: Processes;
   keyring: Keyring;
   tools: Registry;
+  files: FileService;
   telemetry: Telemetry;
   log: Log;
   health: { nearlyFull: boolean };
@@ -43,6 +46,7 @@ export interface FrontEndApi extends Pick<
 > {
   tasks: TaskService;
   schedules: ScheduleService;
+  fileContents: FileContents;
   watches: Watches;
   pubSub: PubSub;
   sessions: Sessions;
@@ -90,6 +94,7 @@ export function createApi(deps: FrontEndApiDeps): FrontEndApi {
     log,
     tasks,
     schedules: new ScheduleService({ ...shared, schedules }),
+    fileContents: new FileContents(deps.files),
     pubSub,
     watches: new Watches({ tasks, records, pubSub, telemetry, now: () => processes.now() }),
     sessions: new Sessions(namespace),

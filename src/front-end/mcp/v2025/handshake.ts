@@ -46,6 +46,7 @@ export function initializeResult(
     protocolVersion,
     capabilities: {
       tools,
+      resources: {},
       tasks: protocolVersion === VERSION_2025 ? tasks : undefined,
       ...draftCapability(owner),
     },

@@ -19,6 +19,7 @@ import { cancelIfAbandoned, type Exchange } from '../exchange.js';
 import { orToolError } from '../failure.js';
 import type { Handles } from '../handles/handles.js';
 import { LONGHAUL_METHODS } from '../longhaul-methods.js';
+import { RESOURCE_METHODS, serveResources } from '../resources.js';
 import type { ToolList } from '../tool-list.js';
 import type { EventId } from './event-id.js';
 import { type Client, readClient, VERSION_2025 } from './handshake.js';
@@ -52,6 +53,8 @@ export class Mcp2025 {
     const { taskId, cursor } = request.params ?? {};
     const own = LONGHAUL_METHODS.get(request.method);
     if (own) return own(api, caller, request.params ?? {});
+    if (RESOURCE_METHODS.includes(request.method))
+      return serveResources(api, request, exchange, 2025);
     if (EVENTS_METHODS.includes(request.method)) {
       return serveEvents({ api, toolList }, request, exchange, { version: 2025, draft: true });
     }

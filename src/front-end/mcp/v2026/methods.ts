@@ -14,6 +14,7 @@ import { orToolError } from '../failure.js';
 import { resultOf } from '../handles/handle.js';
 import type { Handles } from '../handles/handles.js';
 import { LONGHAUL_METHODS } from '../longhaul-methods.js';
+import { RESOURCE_METHODS, serveResources } from '../resources.js';
 import { INSTRUCTIONS, type ToolList } from '../tool-list.js';
 import {
   capabilitiesOf,
@@ -57,6 +58,7 @@ export class Mcp2026 {
     const { caller } = exchange;
     const own = LONGHAUL_METHODS.get(method);
     if (own) return own(api, caller, params);
+    if (RESOURCE_METHODS.includes(method)) return serveResources(api, request, exchange, 2026);
     if (EVENTS_METHODS.includes(method)) {
       return serveEvents({ api, toolList }, request, exchange, {
         version: 2026,
@@ -67,7 +69,12 @@ export class Mcp2026 {
       case 'server/discover':
         return {
           supportedVersions: [VERSION_2026],
-          capabilities: { tools: {}, ...draftCapability(caller.owner), extensions: EXTENSIONS },
+          capabilities: {
+            tools: {},
+            resources: {},
+            ...draftCapability(caller.owner),
+            extensions: EXTENSIONS,
+          },
           instructions: INSTRUCTIONS,
           ...CACHING,
         };

@@ -6,7 +6,7 @@ import { codeOf, ignore } from '../../../../src/base/errors.js';
 import type { Reply } from '../../../../src/base/net/http-client.js';
 import { failure, TransientError } from '../../failures.js';
 import type { Entry, ReadOptions } from '../backend.js';
-import { mediaTypeOf } from '../media-type.js';
+import { mediaTypeOf } from '../../../../src/base/media-type.js';
 import { expectsFile } from './naming.js';
 import { isPage } from './reply.js';
 import type { Session } from './session.js';

@@ -2,7 +2,7 @@ import type { Ranges } from '../../../../src/files/blobs/ranges.js';
 import { type Checkpoint, ToolError } from '../../../../src/index.js';
 import { TransientError } from '../../failures.js';
 import type { Entry, WriteOptions, Writer } from '../backend.js';
-import { mediaTypeOf, UNKNOWN_TYPE } from '../media-type.js';
+import { mediaTypeOf, UNKNOWN_TYPE } from '../../../../src/base/media-type.js';
 import { Http } from './http.js';
 import { readErrorDocument, refusal } from './refusal.js';
 import type { Access } from './session.js';

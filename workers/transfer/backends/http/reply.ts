@@ -4,7 +4,7 @@ import type { ByteRange } from '../../../../src/index.js';
 import type { Checksum } from '../../checksum.js';
 import { failure, statusFailure } from '../../failures.js';
 import { type Entry, type ReadOptions, StartOver } from '../backend.js';
-import { UNKNOWN_TYPE } from '../media-type.js';
+import { UNKNOWN_TYPE } from '../../../../src/base/media-type.js';
 
 /** From the strongest down, with the bytes that each has. */
 const DIGESTS = Object.entries({ sha256: 32, sha512: 64, sha1: 20, md5: 16, crc32c: 4, crc32: 4 });

@@ -3,7 +3,7 @@ import type { Reply } from '../../../../src/base/net/http-client.js';
 import { failure } from '../../failures.js';
 import { type Content, type Entry, nameOf, type ReadOptions, StartOver } from '../backend.js';
 import { requestHeaders } from '../http/reply.js';
-import { mediaTypeOf, UNKNOWN_TYPE } from '../media-type.js';
+import { mediaTypeOf, UNKNOWN_TYPE } from '../../../../src/base/media-type.js';
 import type { Daemon } from './daemon.js';
 
 const BLOCK = 1024 * 1024;

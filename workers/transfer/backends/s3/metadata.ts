@@ -2,7 +2,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { digest } from '../../../../src/base/id.js';
 import type { Attributes, Note, WriteOptions } from '../backend.js';
-import { mediaTypeOf, UNKNOWN_TYPE } from '../media-type.js';
+import { mediaTypeOf, UNKNOWN_TYPE } from '../../../../src/base/media-type.js';
 import { formatNote, parseNote } from '../note.js';
 
 const NOTE = 'x-amz-meta-longhaul-copy';
