@@ -18,6 +18,7 @@ import { builtInTool } from '../tool/registry.js';
 import { type AttemptInput, runAttempt, runCleanup } from './attempt/attempt.js';
 import { Control } from './attempt/control.js';
 import { classify, type Exit, resultRefused } from './attempt/ending.js';
+import { withFileLinks } from './attempt/file-links.js';
 import { ProgressThrottle } from './attempt/progress.js';
 import { LogBatcher, type OnMessage } from './attempt/task-log.js';
 import { admitChild } from './children.js';
@@ -186,7 +187,7 @@ export class Execution implements HeldTask {
   }
 
   async #runTool(tool: Tool, claim: Claim, loaded: Loaded | undefined): Promise<Exit> {
-    const { telemetry, settings, files } = this.deps;
+    const { telemetry, settings, files, attempts } = this.deps;
     const [control, log] = [this.#control, this.#log];
     const { id: taskId, owner, pool, attempt } = claim.task;
     const about = { taskId, owner, tool: tool.name };
@@ -232,7 +233,10 @@ export class Execution implements HeldTask {
       telemetry.emit('abandoned', about);
     }
     telemetry.emit('attemptEnded', { duration: now - startedAt, ...about });
-    return exit;
+    // The process remembers the mark, where an attempt's catalog would ask Redis for it.
+    const storeMark = (): Promise<string> =>
+      attempts.namespace.untilAnswered(() => files.records.storeMark());
+    return withFileLinks(exit, input, { ...catalog, storeMark }, log);
   }
 
   #journal(claim: Claim, { input, baseUrl, trace }: Loaded): Journal {

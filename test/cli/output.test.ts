@@ -36,6 +36,11 @@ test.each([
     `rows  1\n${CSV}`,
   ],
   [
+    'a link to a stored file',
+    { content: [{ type: 'resource_link', uri: 'longhaul://files/a/b' }, embedded({ text: CSV })] },
+    CSV,
+  ],
+  [
     'binary',
     { content: [embedded({ mimeType: 'image/png', blob: 'AAAA' })] },
     '[resource: file:///a, image/png, 3 B; --json prints it]\n',

@@ -172,7 +172,7 @@ export class Wire2026 extends WireClient {
       'io.modelcontextprotocol/clientCapabilities': capabilities,
       ...params._meta,
     };
-    const name = params.name ?? params.taskId;
+    const name = params.name ?? params.taskId ?? params.uri;
     return this.http(
       'POST',
       { jsonrpc: '2.0', id, method, params: { ...params, _meta } },

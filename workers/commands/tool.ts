@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { STORED_FILE } from '../../src/files/file-schemas.js';
 import { defineTool, type Tool } from '../../src/tool/define-tool.js';
-import { rawResult } from '../../src/tool/raw-result.js';
 import { withLocalFiles } from './arguments.js';
 import type { Command } from './config.js';
 import { argvOf } from './template.js';
@@ -27,20 +26,10 @@ export function commandTool({ name, template, inputSchema, stdin, exec, options 
     async run(given, ctx) {
       const nameOf = async (file: string): Promise<string> => (await ctx.files.get(file)).name;
       const { args, inputs } = await withLocalFiles(template.input, given, nameOf);
-      const result = await ctx.exec(argvOf(template, args), {
+      return ctx.exec(argvOf(template, args), {
         ...exec,
         inputs,
         stdin: stdin && `${JSON.stringify(args)}\n`,
-      });
-      const links = [...result.files, ...(result.log ? [result.log] : [])].map((file) => ({
-        type: 'resource_link',
-        uri: file.url,
-        name: file.name,
-        size: file.size,
-      }));
-      return rawResult({
-        content: [{ type: 'text', text: JSON.stringify(result) }, ...links],
-        structuredContent: { ...result },
       });
     },
   });

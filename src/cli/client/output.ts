@@ -1,6 +1,7 @@
 import { isJsonObject, type JsonObject } from '../../base/json.js';
 import { manyLines, oneLine } from '../../base/log/terminal-text.js';
 import { formatSize } from '../../base/quantity.js';
+import { isFileLink } from '../../files/resource-link.js';
 import type { ToolResult } from '../../task/result.js';
 import { outcomeOf, PROGRESS_META, type WireTask, WORKFLOW_META } from '../../task/wire.js';
 
@@ -41,8 +42,8 @@ export function printResult(result: ToolResult, json = false): void {
     printTable(Object.entries(structuredContent).map(([name, value]) => [name, show(value)]));
   }
   // Text and links only repeat what is structured.
-  const blocks = content.filter(
-    ({ type }) => !isStructured || !/^(text|resource_link)$/.test(type),
+  const blocks = content.filter((block) =>
+    isStructured ? !/^(text|resource_link)$/.test(block.type) : !isFileLink(block),
   );
   for (const block of blocks) {
     const isEmbedded = isJsonObject(block.resource);

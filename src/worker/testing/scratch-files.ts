@@ -9,6 +9,7 @@ import { type InternalFiles, lazyFiles } from '../../files/files.js';
 import { markOf } from '../../files/store-mark.js';
 import { DEFAULT_RETENTION } from '../../task/timing.js';
 import type { StoredFile } from '../../tool/files.js';
+import type { FileFinder } from '../attempt/file-links.js';
 
 const ROOM: Reservation = { reserved: Number.MAX_SAFE_INTEGER, maxSize: Number.MAX_SAFE_INTEGER };
 const IN_USE: Refused = { refused: 'in_use' };
@@ -22,12 +23,17 @@ export class ScratchFiles {
   readonly #mark = markOf(newId());
   #directory?: Promise<string>;
 
+  readonly finder: FileFinder = {
+    storeMark: () => Promise.resolve(this.#mark),
+    use: (file) => Promise.resolve(this.#entries.get(file) ?? NOT_FOUND),
+  };
+
   /** For one writer, which is fenced off once `isCurrent` says no. */
   open(isCurrent: () => boolean = () => true, taskId: string = newId()): InternalFiles {
     const fenced = <Reply>(change: () => Reply | Refused): Promise<Reply | Refused> =>
       Promise.resolve(isCurrent() ? change() : { refused: 'lock_lost' });
     const catalog: FileCatalog = {
-      storeMark: () => Promise.resolve(this.#mark),
+      storeMark: this.finder.storeMark,
       begin: (file) =>
         fenced(() => (this.#entries.has(file) ? IN_USE : this.#drafts.add(file) && ROOM)),
       reserve: (file) => fenced(() => (this.#drafts.has(file) ? ROOM : NOT_FOUND)),

@@ -12,6 +12,7 @@ import { builtInTool } from '../../tool/registry.js';
 import { type AttemptDeps, type AttemptInput, runAttempt, runCleanup } from '../attempt/attempt.js';
 import { Control } from '../attempt/control.js';
 import { classify } from '../attempt/ending.js';
+import { withFileLinks } from '../attempt/file-links.js';
 import { OutputBuffer } from '../attempt/output-buffer.js';
 import { admitChild } from '../children.js';
 import type { Moments, TaskEvent } from './moments.js';
@@ -133,7 +134,7 @@ export class SimulatedTask {
   /** `undefined` if the worker died. */
   async #attempt(): Promise<Ending | undefined> {
     const { tool } = this.simulation;
-    const { clock, tools, log } = this.world;
+    const { clock, tools, files, log } = this.world;
     const control = (this.#control = new Control(ABORT_GRACE));
     control.onWaiting = (waiting) => control.over || clock.report(this, waiting ? 'idle' : 'busy');
     const progress: ToolContext['progress'] = (done, total, detail) => {
@@ -157,7 +158,8 @@ export class SimulatedTask {
       timeLeft: this.#deadline - clock.now,
     };
     this.error = 'error' in exit ? exit.error : undefined;
-    const ending = classify(exit, tool, task, log);
+    const linked = await withFileLinks(exit, this.simulation.task, files.finder, log);
+    const ending = classify(linked, tool, task, log);
 
     if (isDead(control)) {
       this.attempts.push('died');

@@ -23,6 +23,7 @@ import { serve } from './serve.js';
 const INFO = { name: 'shop', version: '1.0.0' };
 const TASK_TOOLS = ['wait_task', 'list_tasks', 'cancel_task', 'answer_task'];
 const OWN = { content: [{ type: 'text' as const, text: 'own' }] };
+const MENU = { uri: 'shop://menu', text: 'Tea' };
 const ZOE = { action: 'accept' as const, content: { name: 'Zoë' } };
 
 let longhaul: Awaited<ReturnType<typeof embedLonghaul>>;
@@ -33,7 +34,13 @@ function build(McpServer: any, owner: string) {
   const server = new McpServer(INFO, { instructions: 'Be kind.' });
   // One before and one after, since the order must not matter.
   server.registerTool('before', {}, () => OWN);
-  longhaul.server.registerOn(server, { owner });
+  longhaul.server.registerOn(server, {
+    owner,
+    scopes: owner.startsWith('writer') ? ['write'] : [],
+  });
+  if (owner.endsWith('menu')) {
+    server.registerResource('menu', MENU.uri, {}, () => ({ contents: [MENU] }));
+  }
   server.registerTool('after', {}, () => OWN);
   return server;
 }
@@ -161,6 +168,42 @@ describe.each(['1.x', '1.x-stateless', '2.x', '2.x-stateless'])('on a %s McpServ
     ]);
     expect((await mine!.cancel(taskId)).status).toBe('cancelled');
   });
+});
+
+describe.each([
+  ['1.x', 2025],
+  ['1.x-stateless', 2025],
+  ['2.x', 2025],
+  ['2.x-stateless', 2025],
+  ['2.x-stateless', 2026],
+] as const)('resources on a %s McpServer, in %i', (host, version) => {
+  test.each(['writer', 'writer-with-menu'])(
+    '%s reads its files, and no one else does',
+    async (owner) => {
+      const hasMenu = owner.endsWith('menu');
+      await using client = await clientV2(at(host, owner), version);
+      expect(client.getServerCapabilities()!.resources).toEqual(
+        hasMenu ? { listChanged: true } : {},
+      );
+      expect((await client.listResources()).resources).toMatchObject(
+        hasMenu ? [{ uri: MENU.uri }] : [],
+      );
+      expect((await client.listResourceTemplates()).resourceTemplates).toEqual([]);
+      const menu = client.readResource({ uri: MENU.uri });
+      if (hasMenu) expect((await menu).contents).toEqual([MENU]);
+      else await expect(menu).rejects.toThrow('not found');
+
+      let result: any = await client.callTool({ name: 'save' });
+      while (result.structuredContent.taskId) {
+        const { taskId } = result.structuredContent;
+        result = await client.callTool({ name: 'wait_task', arguments: { taskId } });
+      }
+      const { uri } = result.content[1];
+      expect((await client.readResource({ uri })).contents).toMatchObject([{ text: 'Saved' }]);
+      await using other = await clientV2(at(host, `other-${owner}`), version);
+      await expect(other.readResource({ uri })).rejects.toThrow('Resource not found. It may have');
+    },
+  );
 });
 
 describe.each(['1.x', '2.x'])('in a session of a %s McpServer', (host) => {

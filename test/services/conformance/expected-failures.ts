@@ -1,9 +1,5 @@
-const RESOURCES = [
-  'resources-list',
-  'resources-read-text',
-  'resources-read-binary',
-  'resources-templates-read',
-];
+/** These read the suite's own `test://` resources, and a tools module can define none. */
+const RESOURCES = ['resources-read-text', 'resources-read-binary', 'resources-templates-read'];
 const PROMPTS = [
   'prompts-list',
   'prompts-get-simple',
@@ -15,17 +11,14 @@ const PROMPTS = [
 /** Scenarios, or single `scenario:check`s, by the feature that Longhaul does not offer. */
 export const EXPECTED_FAILURES = {
   '2025-11-25': {
-    resources: [...RESOURCES, 'resources-subscribe', 'resources-unsubscribe'],
+    "resources of one's own": RESOURCES,
+    'subscribing to resources': ['resources-subscribe', 'resources-unsubscribe'],
     prompts: PROMPTS,
     completions: ['completion-complete'],
     'logging to the client': ['logging-set-level', 'tools-call-with-logging'],
   },
   '2026-07-28': {
-    resources: [
-      ...RESOURCES,
-      'caching:sep-2549-resources-list-caching-hints',
-      'caching:sep-2549-resources-templates-list-caching-hints',
-    ],
+    "resources of one's own": RESOURCES,
     prompts: [
       ...PROMPTS,
       'input-required-result-non-tool-request',

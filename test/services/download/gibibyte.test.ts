@@ -44,7 +44,7 @@ async function expectTheFile(result: any) {
   const { file, url } = result.structuredContent;
   expect(result.structuredContent).toMatchObject({ name: 'big.bin', size: SIZE, sha256 });
   expect(result.content).toContainEqual(
-    expect.objectContaining({ type: 'resource_link', uri: url }),
+    expect.objectContaining({ type: 'resource_link', uri: `longhaul://files/${file}/big.bin` }),
   );
   const hash = createHash('sha256');
   for await (const chunk of (await fetch(url)).body!) hash.update(chunk);

@@ -38,12 +38,13 @@ describe.concurrent('a healthy origin', () => {
     const { task, hits } = await download((hit) =>
       hit.request.method === 'GET' ? hit.serve(content) : hit.reply(405),
     );
-    const { url, name, warning } = await expectFile(task, content);
+    const { file, name, warning } = await expectFile(task, content);
     expect({ name, warning }).toEqual({ name: 'data.bin', warning: undefined });
     expect(task.result.content[1]).toEqual({
       type: 'resource_link',
-      uri: url,
+      uri: `longhaul://files/${file}/data.bin`,
       name,
+      mimeType: 'application/octet-stream',
       size: content.length,
     });
     expect(hits.map(({ request }) => request.method)).toEqual(['GET']);

@@ -9,6 +9,7 @@ import {
   type Tool,
   type ToolContext,
 } from '../../../src/index.js';
+import { structuredResult } from '../../../src/task/result.js';
 import { addressUnder, isHubAddress, isInOwnFolder, isUrl, splitAddress } from '../address.js';
 import { ADDRESS, HEADERS } from '../arguments.js';
 import { nameOf, type Place } from '../backends/backend.js';
@@ -74,14 +75,7 @@ export function downloadTool(connections: Connections): Tool {
 
     async run(input, ctx) {
       const result = await download(input, ctx, new Places(connections, ctx));
-      const { url: uri, name, size } = result;
-      return rawResult({
-        content: [
-          { type: 'text', text: JSON.stringify(result) },
-          ...(uri ? [{ type: 'resource_link', uri, name, size }] : []),
-        ],
-        structuredContent: result,
-      });
+      return rawResult(structuredResult(result));
     },
 
     cleanup: (input, ctx) =>

@@ -9,9 +9,11 @@ import { INSTRUCTIONS } from '../tool-list.js';
 
 /** The first version with tasks, and with streams that open on an event without data. */
 export const VERSION_2025 = '2025-11-25';
+/** The first version with `resource_link`. */
+export const VERSION_WITH_LINKS = '2025-06-18';
 /** What a request without a version header is taken to be; the last version with batches. */
 export const VERSION_WITH_BATCHES = '2025-03-26';
-export const VERSIONS = [VERSION_2025, '2025-06-18', VERSION_WITH_BATCHES, '2024-11-05'];
+export const VERSIONS = [VERSION_2025, VERSION_WITH_LINKS, VERSION_WITH_BATCHES, '2024-11-05'];
 
 /** The client of a request. Without a session it can poll and wait, but gets no questions or notifications. */
 export type Client = Omit<Session, 'id' | 'owner'> & { id?: string };

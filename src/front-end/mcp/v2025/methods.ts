@@ -23,7 +23,7 @@ import { RESOURCE_METHODS, serveResources } from '../resources.js';
 import type { ToolList } from '../tool-list.js';
 import type { EventId } from './event-id.js';
 import { type Client, readClient, VERSION_2025 } from './handshake.js';
-import { createdTask, wireTask } from './messages.js';
+import { createdTask, resultFor, wireTask } from './messages.js';
 import { topics } from './outbound-id.js';
 import { applyReply, askClientOn } from './replies.js';
 import {
@@ -64,7 +64,7 @@ export class Mcp2025 {
       case 'tools/list':
         return { tools: toolList.list(caller, client.protocolVersion === VERSION_2025) };
       case 'tools/call':
-        return orToolError(this.#callTool(request, context));
+        return resultFor(client, await orToolError(this.#callTool(request, context)));
       case 'tasks/get': {
         const task = await api.tasks.get(caller, taskId);
         // A session that polls a task gets its questions, even if another session created it.
@@ -72,7 +72,7 @@ export class Mcp2025 {
         return wireTask(task);
       }
       case 'tasks/result':
-        return awaitResult(context, taskId);
+        return resultFor(client, await awaitResult(context, taskId));
       case 'tasks/cancel': {
         const { task, cancelled } = await api.tasks.cancel(caller, taskId);
         if (cancelled) return wireTask(task);
@@ -102,7 +102,7 @@ export class Mcp2025 {
   }
 
   /** Continues a request whose stream was lost, and returns its result. */
-  resume(
+  async resume(
     exchange: Exchange,
     client: Session,
     from: Exclude<EventId, { of: 'session' }>,
@@ -110,12 +110,13 @@ export class Mcp2025 {
     const { api, handles } = this;
     const { requestId, taskId } = from;
     const context: RequestContext = { api, exchange, client, requestId, resumed: true };
-    if (from.of === 'result') return awaitResult(context, taskId);
+    if (from.of === 'result') return resultFor(client, await awaitResult(context, taskId));
     const resumedAt = api.now();
-    return cancellable(context, async () => {
+    const result = await cancellable(context, async () => {
       const wait = await handles.resume(exchange.caller, taskId, from.first);
       return awaitPlainCall(context, handles, wait, from.progressToken, resumedAt);
     });
+    return resultFor(client, result);
   }
 
   async endSession(session: Session): Promise<void> {
