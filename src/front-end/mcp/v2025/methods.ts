@@ -19,10 +19,11 @@ import { cancelIfAbandoned, type Exchange } from '../exchange.js';
 import { orToolError } from '../failure.js';
 import type { Handles } from '../handles/handles.js';
 import { LONGHAUL_METHODS } from '../longhaul-methods.js';
+import { RESOURCE_METHODS, serveResources } from '../resources.js';
 import type { ToolList } from '../tool-list.js';
 import type { EventId } from './event-id.js';
 import { type Client, readClient, VERSION_2025 } from './handshake.js';
-import { createdTask, wireTask } from './messages.js';
+import { createdTask, resultFor, wireTask } from './messages.js';
 import { topics } from './outbound-id.js';
 import { applyReply, askClientOn } from './replies.js';
 import { catchUp, firstPollInterval, isVsCode } from './vscode.js';
@@ -54,6 +55,8 @@ export class Mcp2025 {
     const { taskId, cursor } = request.params ?? {};
     const own = LONGHAUL_METHODS.get(request.method);
     if (own) return own(api, caller, request.params ?? {});
+    if (RESOURCE_METHODS.includes(request.method))
+      return serveResources(api, request, exchange, 2025);
     if (EVENTS_METHODS.includes(request.method)) {
       return serveEvents({ api, toolList }, request, exchange, { version: 2025, draft: true });
     }
@@ -63,7 +66,7 @@ export class Mcp2025 {
       case 'tools/list':
         return { tools: toolList.list(caller, client.protocolVersion === VERSION_2025) };
       case 'tools/call':
-        return orToolError(this.#callTool(request, context));
+        return resultFor(client, await orToolError(this.#callTool(request, context)));
       case 'tasks/get': {
         const task = await api.tasks.get(caller, taskId);
         // A session that polls a task gets its questions, even if another session created it.
@@ -71,7 +74,7 @@ export class Mcp2025 {
         return wireTask(task);
       }
       case 'tasks/result':
-        return awaitResult(context, taskId);
+        return resultFor(client, await awaitResult(context, taskId));
       case 'tasks/cancel': {
         const { task, cancelled } = await api.tasks.cancel(caller, taskId);
         if (cancelled) return wireTask(task);
@@ -101,7 +104,7 @@ export class Mcp2025 {
   }
 
   /** Continues a request whose stream was lost, and returns its result. */
-  resume(
+  async resume(
     exchange: Exchange,
     client: Session,
     from: Exclude<EventId, { of: 'session' }>,
@@ -109,12 +112,13 @@ export class Mcp2025 {
     const { api, handles } = this;
     const { requestId, taskId } = from;
     const context: RequestContext = { api, exchange, client, requestId, resumed: true };
-    if (from.of === 'result') return awaitResult(context, taskId);
+    if (from.of === 'result') return resultFor(client, await awaitResult(context, taskId));
     const resumedAt = api.now();
-    return cancellable(context, async () => {
+    const result = await cancellable(context, async () => {
       const wait = await handles.resume(exchange.caller, taskId, from.first);
       return awaitPlainCall(context, handles, wait, from.progressToken, resumedAt);
     });
+    return resultFor(client, result);
   }
 
   async endSession(session: Session): Promise<void> {
