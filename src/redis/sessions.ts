@@ -11,6 +11,8 @@ export interface Session {
   askable: Ability[];
   /** The kinds of question that it can run as tasks of its own. */
   hosts: QuestionKind[];
+  /** Set if it shows MCP Apps. */
+  apps?: true;
 }
 
 const MAX_SESSIONS_PER_OWNER = 10_000;

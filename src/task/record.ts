@@ -35,6 +35,8 @@ export interface TaskRecord {
   /** The settings of the front end that made it: `--keep-failed` and `--task-logs`. */
   keepFailed?: true;
   taskLogs?: true;
+  /** Set if its host shows a card: signatures of the call, by which the card finds the task. */
+  card?: { call: string; request: string };
   /** The id of the schedule whose run it is. */
   schedule?: string;
   /** For a retry: the task that it follows and, if it took over steps, the first task to have them. */

@@ -22,6 +22,9 @@ export const OUTPUT_META = 'longhaul/output';
 export const WORKFLOW_META = 'longhaul/workflow';
 export const DIAGNOSTICS_META = 'longhaul/diagnostics';
 
+/** The key of a result's `_meta` that the task card reads. */
+export const CARD_META = 'longhaul/card';
+
 export type InputRequests = Record<string, { method: string; params: JsonObject }>;
 
 /** The Tasks extension's `DetailedTask`. */

@@ -17,7 +17,7 @@ export class Registrar {
   readonly #names: string[];
 
   constructor(private readonly endpoint: Endpoint) {
-    const listed = endpoint.toolList.list({ owner: '' }, false);
+    const listed = endpoint.toolList.list({ owner: '' }, false, true);
     this.#names = listed.map(({ name }) => String(name));
   }
 

@@ -8,13 +8,14 @@ import { classify, ConnectionDispatcher, type Endpoint } from '../mcp/dispatcher
 import { ConnectionExchange, type Exchange, type Interruption } from '../mcp/exchange.js';
 import { EVENTS_METHODS } from '../mcp/events/methods.js';
 import { isEventName } from '../mcp/events/params.js';
+import { showsApps } from '../mcp/handles/card-tools.js';
 import { LONGHAUL_METHODS } from '../mcp/longhaul-methods.js';
 import { checkParsed } from '../mcp/parse.js';
 import { isOwnResource, RESOURCE_LISTS, serveResources } from '../mcp/resources.js';
 import { INSTRUCTIONS } from '../mcp/tool-list.js';
 import { VERSION_2025, VERSION_WITH_BATCHES, withoutSession } from '../mcp/v2025/handshake.js';
 import { purposeOf } from '../mcp/v2025/outbound-id.js';
-import { EXTENSIONS, SERVER_META } from '../mcp/v2026/envelope.js';
+import { capabilitiesOf, EXTENSIONS, SERVER_META } from '../mcp/v2026/envelope.js';
 import type { Caller } from '../tasks/caller.js';
 import { TaskNotFound } from '../tasks/snapshot.js';
 import {
@@ -166,7 +167,8 @@ export class SharedConnection {
     const { endpoint, caller, offered } = this.deps;
     const withExecution =
       classify(incoming.request) === 2025 && this.#versionOf(incoming) === VERSION_2025;
-    const ours = endpoint.toolList.list(caller, withExecution);
+    const capabilities = capabilitiesOf(incoming.request) ?? this.#handshake?.params?.capabilities;
+    const ours = endpoint.toolList.list(caller, withExecution, showsApps(capabilities));
     const page = (await this.#forward(incoming)) ?? { ...(await this.#serve(incoming)), tools: [] };
     return withTools(
       page,

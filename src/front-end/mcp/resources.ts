@@ -2,11 +2,14 @@ import { InvalidRequest } from '../../base/errors.js';
 import type { JsonObject } from '../../base/json.js';
 import { CODES, RpcError, type RpcRequest } from '../../base/net/json-rpc.js';
 import { FILE_URI_PREFIX } from '../../files/resource-link.js';
+import { CARD_URI, cardResource } from '../card/page.js';
 import type { FrontEndApi } from '../tasks/api.js';
 import type { Exchange } from './exchange.js';
 
 /** Resources that are the same for every caller, by URI. Each gives its contents, less the `uri`. */
-const STATIC_RESOURCES = new Map<string, () => JsonObject | Promise<JsonObject>>([]);
+const STATIC_RESOURCES = new Map<string, () => JsonObject | Promise<JsonObject>>([
+  [CARD_URI, cardResource],
+]);
 
 /** A host may put all that is listed before its model, so a resource is reached only by its link. */
 export const RESOURCE_LISTS: ReadonlyMap<string, JsonObject> = new Map<string, JsonObject>([

@@ -4,6 +4,7 @@ import { descriptionFor, type Tool } from '../../tool/define-tool.js';
 import { describeTool } from '../../tool/describe.js';
 import { GrowingRegistry, type Registry } from '../../tool/registry.js';
 import type { Caller } from '../tasks/caller.js';
+import { WITH_CARD } from './handles/card-tools.js';
 import type { Handles } from './handles/handles.js';
 
 export const INSTRUCTIONS =
@@ -58,13 +59,15 @@ export class ToolList {
   }
 
   /** `withExecution` adds `execution.taskSupport`, which only 2025-11-25 has. */
-  list(caller: Caller, withExecution: boolean): JsonObject[] {
+  list(caller: Caller, withExecution: boolean, showsApps = false): JsonObject[] {
+    const card = showsApps && this.handles.offersCard(caller);
     const durable = [...this.tools.values()].map((tool) => ({
       ...this.#describe(tool),
       description: descriptionFor(caller.owner, tool),
       execution: withExecution ? { taskSupport: tool.taskSupport } : undefined,
+      ...(card && { _meta: WITH_CARD }),
     }));
-    return [...durable, ...this.handles.listBuiltIn(isAnonymous(caller.owner))];
+    return [...durable, ...this.handles.listBuiltIn(isAnonymous(caller.owner), card)];
   }
 
   #describe(tool: Tool): JsonObject {

@@ -1,6 +1,7 @@
 import { ignore, InvalidRequest, Refusal, Unavailable } from '../../base/errors.js';
 import type { JsonObject } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
+import type { Keyring } from '../../base/secret/keyring.js';
 import { RedisUnavailable } from '../../redis/namespace.js';
 import type { Creation, NewTask, TaskRecords, Written } from '../../redis/tasks.js';
 import type { Settings } from '../../settings/settings.js';
@@ -13,6 +14,7 @@ import { MIN_RETENTION } from '../../task/timing.js';
 import { admit, type ArgumentChecks } from '../../tool/admit.js';
 import type { Tool } from '../../tool/define-tool.js';
 import type { AskClient } from '../../tool/prepare.js';
+import { type CardRequest, signCall } from './call-signature.js';
 import { baseUrlForTask, type Caller } from './caller.js';
 import { TaskNotFound } from './snapshot.js';
 
@@ -31,6 +33,8 @@ export interface Call {
   retention?: number;
   /** The 2025 session to notify of the task's changes. */
   session?: string;
+  /** Set if its client shows a card for the call. */
+  card?: CardRequest;
   progressToken?: string | number;
   trace?: Record<string, string>;
   /** Set if it is a schedule's run. */
@@ -39,6 +43,7 @@ export interface Call {
 
 export interface CreateTaskDeps {
   records: TaskRecords;
+  keyring: Keyring;
   settings: Settings;
   telemetry: Telemetry;
   log: Log;
@@ -89,7 +94,7 @@ export async function createTask(deps: CreateTaskDeps, call: Call): Promise<Task
 }
 
 export async function admitCall(
-  { settings, log }: CreateTaskDeps,
+  { settings, log, keyring }: CreateTaskDeps,
   call: Call,
   checks: ArgumentChecks,
 ): Promise<AdmittedTask> {
@@ -105,7 +110,11 @@ export async function admitCall(
     ...checks,
   });
   return {
-    task: Object.assign(task, { path: call.path, retention: retentionOf(call, settings) }),
+    task: Object.assign(task, {
+      path: call.path,
+      retention: retentionOf(call, settings),
+      card: call.card && signCall(keyring, call.card, call.arguments),
+    }),
     timeout,
     startAt: call.startAt,
     input: {

@@ -166,6 +166,13 @@ export class TaskService {
     return { tasks, nextCursor };
   }
 
+  /** The caller's tasks from that time on, or `undefined` if they are more than a page. */
+  async createdSince({ owner }: Caller, since: number): Promise<TaskRecord[] | undefined> {
+    const { records, nextCursor } = await listTasks(this.deps, owner, undefined, {});
+    const recent = records.filter(({ createdAt }) => createdAt >= since);
+    return nextCursor && recent.length === records.length ? undefined : recent;
+  }
+
   /** Subscribes a 2025 session to the task's changes. */
   async follow(caller: Caller, { record }: TaskSnapshot, session: string): Promise<void> {
     if (record.outcome || record.sessions?.[session]) return;

@@ -136,7 +136,9 @@ async function tellHost() {
     stage === 'cancelled'
       ? 'Do not start it again unless the user asks.'
       : `For its result, call wait_task with ${JSON.stringify({ taskId })}.`;
-  const content = [{ type: 'text', text: `${tool}: ${words(stage)}. Task ${taskId} has ended. ${next}` }];
+  const content = [
+    { type: 'text', text: `${tool}: ${words(stage)}. Task ${taskId} has ended. ${next}` },
+  ];
   const { updateModelContext, message } = host.capabilities;
   if (updateModelContext) await askHost('ui/update-model-context', { content });
   else if (message) await askHost('ui/message', { role: 'user', content });

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isJsonObject } from '../../../base/json.js';
 import { objectAt } from '../../../base/net/json-rpc.js';
-import { type Ability, questionWaitId } from '../../../task/question.js';
+import { questionWaitId } from '../../../task/question.js';
 import { structuredResult, type ToolResult } from '../../../task/result.js';
 import { STATUSES } from '../../../task/states.js';
 import type { RawAnswer } from '../../../tool/answers.js';
@@ -12,7 +12,7 @@ import type { Schema } from '../../../tool/schema.js';
 import type { Caller } from '../../tasks/caller.js';
 import { type OpenQuestion, shouldAsk, type TaskSnapshot } from '../../tasks/snapshot.js';
 import type { TaskService } from '../../tasks/task-service.js';
-import { handleOf, handleResult, isForModel } from './handle.js';
+import { handleOf, handleResult, type Host, isForModel } from './handle.js';
 
 /** A task that a plain call is to wait for, for up to `ms`. */
 export interface Wait {
@@ -34,7 +34,9 @@ export interface BuiltInTool<Input = unknown> extends Omit<
   'call' | 'outputSchema'
 > {
   outputSchema?: Schema;
-  serve(input: Input, caller: Caller, askable: Ability[]): Promise<ToolResult | Wait>;
+  /** Only a client that shows cards is offered it, and keeps it from its model. */
+  forCard?: true;
+  serve(input: Input, caller: Caller, host: Host): Promise<ToolResult | Wait>;
 }
 
 /** Under the shortest request timeout that hosts are known to have. */
@@ -45,7 +47,8 @@ const MAX_WAIT_SECONDS = 3600;
 
 const taskId = z.string().trim().describe('The taskId that a tool answered with.');
 
-const tool = <Input>(definition: BuiltInTool<Input>): BuiltInTool => definition as BuiltInTool;
+export const tool = <Input>(definition: BuiltInTool<Input>): BuiltInTool =>
+  definition as BuiltInTool;
 
 /** Tasks as four tools, for hosts that do not speak MCP tasks. */
 export function handleTools(tasks: TaskService): BuiltInTool[] {
@@ -68,7 +71,7 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
         cursor: z.number().int().min(0).optional().describe('Copy it too, to get only new output.'),
       }),
       annotations: { readOnlyHint: true },
-      async serve({ taskId, seconds = DEFAULT_WAIT_SECONDS, cursor }, caller, askable) {
+      async serve({ taskId, seconds = DEFAULT_WAIT_SECONDS, cursor }, caller, { askable }) {
         const task = await tasks.get(caller, taskId);
         const ms = Math.min(seconds, MAX_WAIT_SECONDS) * 1000;
         const awaited = task.questions
@@ -102,9 +105,9 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
       inputSchema: z.object({ taskId }),
       outputSchema: HANDLE,
       annotations: { destructiveHint: true, idempotentHint: true },
-      async serve({ taskId }, caller, askable) {
+      async serve({ taskId }, caller, host) {
         const { task } = await tasks.cancel(caller, taskId);
-        return handleResult(await tasks.withOutput(task), askable);
+        return handleResult(await tasks.withOutput(task), host);
       },
     }),
     tool({
@@ -119,7 +122,8 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
           ),
       }),
       outputSchema: HANDLE,
-      async serve({ taskId, answers }, caller, askable) {
+      async serve({ taskId, answers }, caller, host) {
+        const { askable } = host;
         await tasks.answer(caller, taskId, Object.keys(answers).map(questionWaitId), (question) => {
           if (isForModel(question, askable)) return toRawAnswer(question, answers[question.key]);
           throw new ToolError(
@@ -128,11 +132,11 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
               kind: 'human_required',
               nextStep: shouldAsk(askable, question)
                 ? 'Call wait_task, and the user will be asked.'
-                : `Ask the user to run "${tasks.answerCommand(taskId)}".`,
+                : `Ask the user to ${host.card && question.kind !== 'sampling' ? "answer in the task's card, or to " : ''}run "${tasks.answerCommand(taskId)}".`,
             },
           );
         });
-        return handleResult(await tasks.withOutput(await tasks.get(caller, taskId)), askable);
+        return handleResult(await tasks.withOutput(await tasks.get(caller, taskId)), host);
       },
     }),
   ];

@@ -2,14 +2,14 @@ import { InvalidRequest, SetupError, Unavailable } from '../../../base/errors.js
 import type { JsonObject } from '../../../base/json.js';
 import { didYouMean } from '../../../base/suggestion.js';
 import { isAnonymous } from '../../../task/owner.js';
-import type { Ability } from '../../../task/question.js';
 import type { ToolResult } from '../../../task/result.js';
-import { START_AT } from '../../../task/wire.js';
+import { CARD_META, START_AT } from '../../../task/wire.js';
 import { readArguments } from '../../../tool/admit.js';
 import { describeTool } from '../../../tool/describe.js';
 import { ToolError } from '../../../tool/errors.js';
 import type { QuickTool } from '../../../tool/quick-tool.js';
 import type { Registry } from '../../../tool/registry.js';
+import { viewOf } from '../../card/view.js';
 import type { FrontEndApi } from '../../tasks/api.js';
 import type { Caller } from '../../tasks/caller.js';
 import { argumentChecks, type Call } from '../../tasks/create-task.js';
@@ -18,15 +18,15 @@ import type { OnChange } from '../../tasks/watch.js';
 import type { CallParams } from '../call-params.js';
 import { cancelIfAbandoned, type Exchange, waitOn } from '../exchange.js';
 import { ProgressFeed } from '../projection.js';
+import { APP_ONLY, CARD_TOOLS, cardTools } from './card-tools.js';
 import { type BuiltInTool, DEFAULT_WAIT_SECONDS, handleTools, type Wait } from './handle-tools.js';
-import { handleResult, resultOf } from './handle.js';
+import { handleResult, type Host, resultOf } from './handle.js';
 
 /** A `tools/call` that is answered with an ordinary tool result, not with an MCP task. */
-export type PlainCall = CallParams & Pick<Call, 'caller' | 'askable' | 'askClient'>;
+export type PlainCall = CallParams & Pick<Call, 'caller' | 'askable' | 'askClient' | 'card'>;
 
 /** What differs between the MCP versions while a plain call waits. */
-export interface WaitOptions {
-  askable: Ability[];
+export interface WaitOptions extends Host {
   progressToken?: string | number;
   /** Progress up to this time was sent on an earlier stream. */
   progressSince?: number;
@@ -57,15 +57,29 @@ export class Handles {
     const clash = needed.find(({ name }) => tools.has(name));
     if (clash)
       throw new SetupError(`"${clash.name}" is the name of a built-in tool.`, 'Rename yours.');
-    for (const tool of [...quick, ...needed]) {
-      this.#builtIn.set(tool.name, { tool, described: describeTool(tool, false) });
+    for (const tool of [...quick, ...needed, ...cardTools(api, tools)]) {
+      const described = { ...describeTool(tool, false), ...(tool.forCard && { _meta: APP_ONLY }) };
+      this.#builtIn.set(tool.name, { tool, described });
     }
   }
 
+  /** False if a tool that the card calls is left out, or a user's tool has taken its place. */
+  offersCard({ except }: Caller): boolean {
+    return !CARD_TOOLS.some((name) => this.tools.has(name) || except?.includes(name));
+  }
+
+  /** A call's result with what its card needs: the task's id, and the ending if there is one. */
+  forCard(result: ToolResult, task: TaskSnapshot): ToolResult {
+    const { tool, outcome } = task.record;
+    const card = outcome ? viewOf(task, this.tools.get(tool)?.title) : { taskId: task.id };
+    return { ...result, _meta: { ...result._meta, [CARD_META]: card } };
+  }
+
   /** The tools that the front end answers itself, as `tools/list` shows them. */
-  listBuiltIn(anonymous: boolean): JsonObject[] {
+  listBuiltIn(anonymous: boolean, card = false): JsonObject[] {
     const offered = [...this.#builtIn.values()].filter(
-      ({ tool }) => !(anonymous && tool.lists) && !this.tools.has(tool.name),
+      ({ tool }) =>
+        !(anonymous && tool.lists) && (card || !tool.forCard) && !this.tools.has(tool.name),
     );
     return offered.map(({ described }) => described);
   }
@@ -94,6 +108,8 @@ export class Handles {
   ): Promise<ToolResult | TaskSnapshot> {
     const { api } = this;
     const { askable, progressToken } = options;
+    const reply = (result: ToolResult): ToolResult =>
+      first && options.card ? this.forCard(result, latest) : result;
     const progress = new ProgressFeed(options.progressSince);
     let stopped = false;
     let latest = task;
@@ -121,14 +137,14 @@ export class Handles {
       });
     } catch (error) {
       // The task exists even if Redis has failed since, and the client must not lose its id.
-      if (first && error instanceof Unavailable) return handleResult(latest, askable);
+      if (first && error instanceof Unavailable) return reply(handleResult(latest, options));
       throw errorsForModel ? forModel(error, isAnonymous(exchange.caller.owner)) : error;
     } finally {
       clearInterval(keepAlive);
     }
 
     if (first) await cancelIfAbandoned(api, exchange, task.id, options.disconnectCancels);
-    return stopped ? latest : resultOf(await api.tasks.withOutput(latest, cursor), askable);
+    return stopped ? latest : reply(resultOf(await api.tasks.withOutput(latest, cursor), options));
   }
 
   /** The error for a name that is no tool's, with the nearest name that the caller may use. */
@@ -143,7 +159,8 @@ export class Handles {
     const { name, caller } = call;
     const anonymous = isAnonymous(caller.owner);
     const tool = this.#builtIn.get(name)?.tool;
-    if (!tool || (anonymous && tool.lists)) throw this.unknownTool(name, caller);
+    if (!tool || (anonymous && tool.lists) || (tool.forCard && !call.card))
+      throw this.unknownTool(name, caller);
     if (call.startAt !== undefined)
       throw new InvalidRequest(`"${name}" makes no task, so it cannot take ${START_AT}.`);
     try {
@@ -152,7 +169,7 @@ export class Handles {
         call.arguments,
         argumentChecks(this.api),
       );
-      return await tool.serve(input, caller, call.askable);
+      return await tool.serve(input, caller, call);
     } catch (error) {
       throw forModel(error, anonymous);
     }

@@ -5,6 +5,7 @@ import type { Session } from '../../../redis/sessions.js';
 import { isAnonymous } from '../../../task/owner.js';
 import { askableBy } from '../call-params.js';
 import { draftCapability } from '../events/methods.js';
+import { showsApps } from '../handles/card-tools.js';
 import { INSTRUCTIONS } from '../tool-list.js';
 
 /** The first version with tasks, and with streams that open on an event without data. */
@@ -32,7 +33,8 @@ export function readClient({ params }: RpcRequest): Client {
       ? objectAt(hosted, 'sampling', 'createMessage')
       : objectAt(hosted, 'elicitation', 'create'),
   );
-  return { protocolVersion, askable, hosts: protocolVersion === VERSION_2025 ? hosts : [] };
+  const apps = showsApps(params?.capabilities) || undefined;
+  return { protocolVersion, askable, hosts: protocolVersion === VERSION_2025 ? hosts : [], apps };
 }
 
 export function initializeResult(

@@ -2,6 +2,7 @@ import { ignore, InvalidRequest } from '../../../base/errors.js';
 import {
   CODES,
   objectAt,
+  type RequestId,
   RpcError,
   type RpcNotification,
   type RpcRequest,
@@ -49,7 +50,7 @@ export class Mcp2025 {
   async request(request: RpcRequest, exchange: Exchange, client: Client): Promise<object> {
     const { api, toolList } = this;
     const { caller } = exchange;
-    const context = { api, exchange, client, requestId: request.id };
+    const context = this.#contextOf(exchange, client, request.id);
     const { taskId, cursor } = request.params ?? {};
     const own = LONGHAUL_METHODS.get(request.method);
     if (own) return own(api, caller, request.params ?? {});
@@ -62,7 +63,9 @@ export class Mcp2025 {
       case 'ping':
         return {};
       case 'tools/list':
-        return { tools: toolList.list(caller, client.protocolVersion === VERSION_2025) };
+        return {
+          tools: toolList.list(caller, client.protocolVersion === VERSION_2025, client.apps),
+        };
       case 'tools/call':
         return orToolError(this.#callTool(request, context));
       case 'tasks/get': {
@@ -72,7 +75,7 @@ export class Mcp2025 {
         return wireTask(task);
       }
       case 'tasks/result':
-        return awaitResult(context, taskId);
+        return awaitResult(context, this.handles, taskId);
       case 'tasks/cancel': {
         const { task, cancelled } = await api.tasks.cancel(caller, taskId);
         if (cancelled) return wireTask(task);
@@ -109,8 +112,11 @@ export class Mcp2025 {
   ): Promise<object> {
     const { api, handles } = this;
     const { requestId, taskId } = from;
-    const context: RequestContext = { api, exchange, client, requestId, resumed: true };
-    if (from.of === 'result') return awaitResult(context, taskId);
+    const context: RequestContext = {
+      ...this.#contextOf(exchange, client, requestId),
+      resumed: true,
+    };
+    if (from.of === 'result') return awaitResult(context, handles, taskId);
     const resumedAt = api.now();
     return cancellable(context, async () => {
       const wait = await handles.resume(exchange.caller, taskId, from.first);
@@ -124,10 +130,16 @@ export class Mcp2025 {
     await pubSub.publish(session.owner, topics.listening(session.id));
   }
 
+  #contextOf(exchange: Exchange, client: Client, requestId: RequestId): RequestContext {
+    const shown = client.apps && this.handles.offersCard(exchange.caller);
+    const card = shown ? { session: client.id, requestId } : undefined;
+    return { api: this.api, exchange, client, requestId, card };
+  }
+
   /** Answers with a task if the client asks for one, else waits. */
   async #callTool(request: RpcRequest, context: RequestContext): Promise<object> {
     const { api, handles } = this;
-    const { exchange, client } = context;
+    const { exchange, client, card } = context;
     const { caller } = exchange;
     const params = readCallParams(request, exchange);
     const tool = this.toolList.durable(params.name);
@@ -142,7 +154,7 @@ export class Mcp2025 {
       }
       return cancellable(context, async () => {
         const askable = session?.askable ?? [];
-        const started = await handles.start({ caller, askable, askClient, ...params });
+        const started = await handles.start({ caller, askable, askClient, card, ...params });
         if ('content' in started) return started;
         return awaitPlainCall(context, handles, started, params.progressToken);
       });
@@ -162,6 +174,7 @@ export class Mcp2025 {
         askClient,
         retention: readTtl(asTask.ttl),
         session: client.id,
+        card,
         ...params,
       });
       await cancelIfAbandoned(api, exchange, task.id, false);

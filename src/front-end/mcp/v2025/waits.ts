@@ -4,6 +4,7 @@ import type { JsonObject } from '../../../base/json.js';
 import { CODES, type RequestId, RpcError } from '../../../base/net/json-rpc.js';
 import type { Session } from '../../../redis/sessions.js';
 import type { FrontEndApi } from '../../tasks/api.js';
+import type { CardRequest } from '../../tasks/call-signature.js';
 import { type Exchange, waitOn } from '../exchange.js';
 import { errorOfTask } from '../failure.js';
 import type { Wait } from '../handles/handle-tools.js';
@@ -20,6 +21,8 @@ export interface RequestContext {
   exchange: Exchange;
   client: Client;
   requestId: RequestId;
+  /** Set if the client shows cards. */
+  card?: CardRequest;
   /** Set where this resumes a request whose stream was lost. */
   resumed?: true;
 }
@@ -59,7 +62,11 @@ export async function cancellable<T>(context: RequestContext, work: () => Promis
 }
 
 /** `tasks/result`: blocks until the task ends, and sends its questions meanwhile. */
-export async function awaitResult(context: RequestContext, taskId: unknown): Promise<JsonObject> {
+export async function awaitResult(
+  context: RequestContext,
+  handles: Handles,
+  taskId: unknown,
+): Promise<JsonObject> {
   const { api, exchange, requestId } = context;
   let task = await api.tasks.get(exchange.caller, taskId);
   if (!task.record.outcome) {
@@ -71,8 +78,8 @@ export async function awaitResult(context: RequestContext, taskId: unknown): Pro
       return waitOn(api, exchange, live, { onChange: (change) => questions?.update(change) });
     }).finally(() => questions?.close());
   }
-  if (task.result)
-    return { ...task.result, _meta: { ...task.result._meta, ...relatedTo(task.id) } };
+  const result = task.result && context.card ? handles.forCard(task.result, task) : task.result;
+  if (result) return { ...result, _meta: { ...result._meta, ...relatedTo(task.id) } };
   if (task.record.outcome) throw errorOfTask(task);
   throw exchange.interruption instanceof Refusal ? exchange.interruption : new ResumeElsewhere();
 }
@@ -95,6 +102,7 @@ export async function awaitPlainCall(
   try {
     return await handles.wait(exchange, wait, {
       askable: session?.askable ?? [],
+      card: context.card,
       progressToken,
       progressSince,
       // A 2025 client that disconnects may resume the stream, or find the task later.

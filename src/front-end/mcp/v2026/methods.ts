@@ -4,6 +4,7 @@ import { CODES, metaOf, objectAt, RpcError, type RpcRequest } from '../../../bas
 import { questionWaitId } from '../../../task/question.js';
 import { AS_TASK, VERSION_2026 } from '../../../task/wire.js';
 import type { FrontEndApi } from '../../tasks/api.js';
+import type { CardRequest } from '../../tasks/call-signature.js';
 import type { Caller } from '../../tasks/caller.js';
 import type { Call } from '../../tasks/create-task.js';
 import { shouldAsk } from '../../tasks/snapshot.js';
@@ -11,6 +12,7 @@ import { askableBy, readCallParams } from '../call-params.js';
 import { draftCapability, EVENTS_METHODS, serveEvents } from '../events/methods.js';
 import { cancelIfAbandoned, type Exchange, waitOn } from '../exchange.js';
 import { orToolError } from '../failure.js';
+import { showsApps } from '../handles/card-tools.js';
 import { resultOf } from '../handles/handle.js';
 import type { Handles } from '../handles/handles.js';
 import { LONGHAUL_METHODS } from '../longhaul-methods.js';
@@ -80,7 +82,7 @@ export class Mcp2026 {
         };
       case 'tools/list':
         return {
-          tools: toolList.list(caller, false),
+          tools: toolList.list(caller, false, showsApps(capabilitiesOf(request))),
           ...CACHING,
           ...(toolList.changes && { ttlMs: 0 }),
         };
@@ -91,6 +93,8 @@ export class Mcp2026 {
       case 'tasks/get': {
         requireTasks(request, method);
         const task = await api.tasks.get(caller, params.taskId);
+        if (task.result && this.#cardOf(request, caller))
+          task.result = this.handles.forCard(task.result, task);
         return detailedTask(task, askableBy(capabilitiesOf(request)));
       }
       case 'tasks/update':
@@ -106,6 +110,11 @@ export class Mcp2026 {
       default:
         throw new RpcError(CODES.methodNotFound, 'Method not found.', { status: 404 });
     }
+  }
+
+  #cardOf(request: RpcRequest, caller: Caller): CardRequest | undefined {
+    const shown = showsApps(capabilitiesOf(request)) && this.handles.offersCard(caller);
+    return shown ? { requestId: request.id } : undefined;
   }
 
   #answer(caller: Caller, taskId: unknown, request: RpcRequest): Promise<void> {
@@ -124,25 +133,35 @@ export class Mcp2026 {
     if (tool?.taskSupport === 'required') requireTasks(request, `The tool "${tool.name}"`);
 
     const askable = askableBy(capabilitiesOf(request));
+    const card = this.#cardOf(request, caller);
     const trip = new RoundTrip(request, { ...params, owner: caller.owner }, api);
     const { askClient, waiting } = trip;
     const insists = metaOf(request)[AS_TASK] === true;
     const asTask = tool?.taskSupport !== 'forbidden' || insists;
     try {
       if (tool && asTask && declaresTasks(request) && !waiting) {
-        const call = { ...params, caller, tool, askable, askClient, path: 'tasks_2026' } as const;
+        const call = {
+          ...params,
+          caller,
+          tool,
+          askable,
+          askClient,
+          card,
+          path: 'tasks_2026',
+        } as const;
         return await this.#createTask(call, exchange, insists);
       }
 
       if (waiting) await this.#answer(caller, waiting.taskId, request);
       const started = await (waiting
         ? handles.resume(caller, waiting.taskId, waiting.first)
-        : handles.start({ ...params, caller, askable, askClient }));
+        : handles.start({ ...params, caller, askable, askClient, card }));
       const reply =
         'content' in started
           ? started
           : await handles.wait(exchange, started, {
               askable,
+              card,
               progressToken: params.progressToken,
               disconnectCancels: true,
               // A 2026 client is asked by ending its call. It calls again with the answers.
@@ -182,8 +201,9 @@ export class Mcp2026 {
     }
     await cancelIfAbandoned(api, exchange, task.id, !tracked);
     const { outcome } = task.record;
-    return ms > 0 && outcome && outcome !== 'cancelled'
-      ? { ...resultOf(task, call.askable), resultType: 'complete' }
-      : { resultType: 'task', ...wireTask(task) };
+    if (ms === 0 || !outcome || outcome === 'cancelled')
+      return { resultType: 'task', ...wireTask(task) };
+    const result = resultOf(task, call);
+    return { ...(call.card ? this.handles.forCard(result, task) : result), resultType: 'complete' };
   }
 }
