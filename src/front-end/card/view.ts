@@ -2,7 +2,7 @@ import { isJsonObject, type JsonObject } from '../../base/json.js';
 import { formatDuration, formatSize } from '../../base/quantity.js';
 import { fileIdIn } from '../../files/resource-link.js';
 import { asMessage, diagnosticsIn, type ToolResult } from '../../task/result.js';
-import { describeProgress, RUNNING } from '../../task/status-message.js';
+import { describeProgress, diagnosticsOf, RUNNING } from '../../task/status-message.js';
 import { startOf } from '../../task/timing.js';
 import type { TaskSnapshot } from '../tasks/snapshot.js';
 
@@ -38,18 +38,18 @@ function live({ record, progress, questions, statusMessage, line }: TaskSnapshot
   };
 }
 
-function ending({ record, result, statusMessage }: TaskSnapshot): JsonObject {
+function ending(task: TaskSnapshot): JsonObject {
+  const { record, result } = task;
   const { outcome, endedAt = record.updatedAt } = record;
   const ms = endedAt - startOf(record);
   const links = result?.content.filter(({ type }) => type === 'resource_link') ?? [];
-  const reason = result?.isError ? asMessage(diagnosticsIn(result).message) : statusMessage;
   const urls = links.length > 0 ? webLinksIn(result!) : undefined;
   return {
     stage: outcome,
     ended: true,
     quick: outcome === 'succeeded' && ms < QUICK && links.length === 0,
     took: formatDuration(ms),
-    message: outcome === 'succeeded' ? undefined : reason,
+    message: reasonFor(task),
     files: links.slice(0, MAX_FILES).map((link) => ({
       name: link.name,
       size: typeof link.size === 'number' ? formatSize(link.size) : undefined,
@@ -58,6 +58,15 @@ function ending({ record, result, statusMessage }: TaskSnapshot): JsonObject {
     })),
     moreFiles: links.length > MAX_FILES ? `and ${links.length - MAX_FILES} more` : undefined,
   };
+}
+
+/** For a person, so without the next step that a model is given. */
+function reasonFor({ record, result, seal }: TaskSnapshot): string | undefined {
+  const { outcome, attempt } = record;
+  if (!outcome || outcome === 'succeeded') return undefined;
+  if (outcome === 'cancelled') return attempt > 0 ? 'What it had done is not undone.' : undefined;
+  if (result) return asMessage(diagnosticsIn(result).message);
+  return diagnosticsOf(record, outcome, seal.message(record.reason)).message;
 }
 
 /** The `url` of each stored file in the structured result, by the file's id. */

@@ -17,6 +17,7 @@ import { createServer, type RegisterOptions } from '../../../src/index.js';
 import { clientV2, extTasksSession, sdkClient } from '../../support/official.js';
 import { until } from '../../support/until.js';
 import { EVENTS, TASKS, Wire2025, Wire2026 } from '../../support/wire.js';
+import { APPS } from '../mcp/apps.js';
 import { embedLonghaul, held, released } from './application.js';
 import { serve } from './serve.js';
 
@@ -368,4 +369,31 @@ describe('registerOn', () => {
     expect((await waiting).structuredContent).toMatchObject({ status: 'working' });
     expect(await client.callTool({ name: 'own' })).toEqual(OWN);
   });
+});
+
+test('a host with apps gets the task card, unless one of its tools is left out', async () => {
+  const clients = [
+    await Wire2025.connect(at('1.x'), { capabilities: APPS }),
+    new Wire2026(at('2.x-stateless'), { capabilities: APPS }),
+  ];
+  for (const client of clients) {
+    const { tools } = await client.request('tools/list');
+    const withUi = tools.filter(({ _meta }: any) => _meta?.ui.resourceUri);
+    expect(withUi.map(({ name }: any) => name)).toEqual(['hold', 'greet', 'save']);
+    const { contents } = await client.request('resources/read', {
+      uri: withUi[0]._meta.ui.resourceUri,
+    });
+    expect(contents[0].text).toMatch(/^<!doctype html>/);
+    const { taskId } = (await client.call('greet'))._meta['longhaul/card'];
+    const read = await client.call('longhaul_card_read', { taskId });
+    expect(read.structuredContent).toMatchObject({ taskId, title: 'greet' });
+  }
+
+  const server = new McpServer1(INFO);
+  longhaul.server.registerOn(server, { owner: 'one', except: ['longhaul_card_answer'] });
+  const [near, far] = InMemoryTransport.createLinkedPair();
+  const client = new Client(INFO, { capabilities: APPS });
+  await Promise.all([server.connect(far), client.connect(near)]);
+  expect(JSON.stringify(await client.listTools())).not.toContain('card');
+  await client.close();
 });

@@ -2,7 +2,7 @@
 import { part } from '../../operator/page/draw.js';
 import { words } from '../../operator/page/format.js';
 import { drawCard } from './draw-card.js';
-import { askHost, callTool, connect, host } from './host.js';
+import { askHost, callTool, connect, host, isWebLink } from './host.js';
 import { remember, remembered } from './memory.js';
 
 const READ_TOOL = 'longhaul_card_read';
@@ -19,7 +19,7 @@ const MAX_RETRY = 15_000;
 const RESULT_DELAY = 5000;
 const MAX_OUTPUT = 8192;
 
-const state = { task: undefined, output: '', away: false, notice: undefined };
+const state = { task: undefined, subject: undefined, output: '', away: false, notice: undefined };
 let taskId;
 let cursor = 0;
 /** What the host has given for the call: nothing yet, a `handle`, or its `result`. */
@@ -45,6 +45,14 @@ const actions = {
 function draw() {
   // The host shows a quick call's result itself.
   if (state.task && !(state.task.quick && part('card').hidden)) drawCard(state, actions);
+}
+
+function takeInput({ arguments: args = {} }) {
+  // Of all the arguments, only a link surely says what a call is about. Its query may be a secret.
+  const link = Object.values(args).find((value) => isWebLink(value) && URL.canParse(value));
+  const url = link && new URL(link);
+  state.subject = url && url.host + url.pathname;
+  void search(args);
 }
 
 /** A host may hold back the result, and with it the task's id, until the task has ended. */
@@ -80,7 +88,7 @@ function takeResult({ _meta, structuredContent: handle }) {
  */
 async function follow(id) {
   if (id === taskId) return wake();
-  if (taskId) Object.assign(state, { output: '', task: state.task?.ended && state.task });
+  if (state.task?.taskId !== id) Object.assign(state, { task: undefined, output: '' });
   [taskId, cursor] = [id, 0];
   if (callId()) remember(callId(), id);
 
@@ -106,7 +114,8 @@ async function follow(id) {
 /** Gives whether anything has changed. */
 async function read(id) {
   const before = JSON.stringify(state);
-  const title = state.task?.title ?? host.context.toolInfo?.tool?.title ?? 'Task';
+  const tool = host.context.toolInfo?.tool;
+  const title = state.task?.title ?? tool?.title ?? tool?.name ?? 'Task';
   const reply = await callTool(READ_TOOL, { taskId: id, cursor }).catch((error) => error);
   if (id !== taskId) return false;
   state.away = !reply?.taskId && reply?.kind !== 'not_found';
@@ -121,7 +130,7 @@ async function read(id) {
     const kept = output?.dropped ? '' : state.output;
     state.output = (kept + (output?.text ?? '')).slice(-MAX_OUTPUT);
   } else if (!state.task?.ended) {
-    const message = 'This task has expired, and the server no longer has its result.';
+    const message = 'The server no longer keeps this task or its result.';
     state.task = { title, stage: 'expired', ended: true, message };
   }
   return JSON.stringify(state) !== before;
@@ -151,14 +160,14 @@ part('cancel').addEventListener('click', async ({ currentTarget: button }) => {
     await callTool('cancel_task', { taskId });
   } catch (error) {
     button.ariaDisabled = 'false';
-    actions.notify(`The task was not cancelled: ${error.message}`);
+    actions.notify(`Could not cancel: ${error.message}`);
   }
   wake();
 });
 document.addEventListener('visibilitychange', () => wake());
 
 await connect({
-  'ui/notifications/tool-input': (input) => void search(input.arguments ?? {}),
+  'ui/notifications/tool-input': takeInput,
   'ui/notifications/tool-result': takeResult,
   'ui/resource-teardown': () => (closed = true),
 });

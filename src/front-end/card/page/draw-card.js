@@ -33,7 +33,7 @@ const STAGES = {
 /** The forms on show, by their question. A form is made once, so that what is typed in it stays. */
 const forms = new Map();
 
-export function drawCard({ task, output, away, notice }, actions) {
+export function drawCard({ task, subject, output, away, notice }, actions) {
   const { ended, fraction, figures = [], files = [], moreFiles } = task;
   const [icon, word] = STAGES[away && !ended ? 'away' : task.stage];
   const hadFocus = document.activeElement !== document.body;
@@ -43,13 +43,14 @@ export function drawCard({ task, output, away, notice }, actions) {
   show(part('title'), [task.title]);
   show(part('state'), [task.stage === 'succeeded' ? `${word} in ${task.took}` : word]);
   part('cancel').hidden = Boolean(ended);
+  show(part('subject'), [files.length === 0 && subject]);
   show(part('message'), [task.ownMessage ? localized(task.message) : task.message]);
 
   part('bar').hidden = fraction === undefined;
   part('bar').ariaValueNow = Math.floor(fraction * 100);
   part('done').style.width = `${fraction * 100}%`;
-  // A rate and a time left are soon untrue.
-  const current = away ? figures.slice(0, 1) : figures;
+  // While the server is away, a rate and a time left are soon untrue.
+  const current = [figures[0], !away && figures.slice(1).join(' · ')].filter(Boolean);
   show(
     part('figures'),
     current.map((figure) => element('span', {}, localized(figure))),
@@ -57,8 +58,8 @@ export function drawCard({ task, output, away, notice }, actions) {
 
   drawOutput(task.stage === 'succeeded' && files.length > 0 ? '' : output.trimEnd());
   drawQuestions(task.questions ?? [], actions.answer);
-  if (!part('files').hasChildNodes()) {
-    part('files').append(...files.map((file) => drawFile(file, actions.notify)));
+  if (files.length === 0 || !part('files').hasChildNodes()) {
+    part('files').replaceChildren(...files.map((file) => drawFile(file, actions.notify)));
     if (moreFiles) part('files').append(element('li', {}, element('small', {}, moreFiles)));
   }
   const offline = away && !ended && 'The server is not answering. Trying again…';
