@@ -1,6 +1,8 @@
 // What the server gives a host with MCP Apps. The page is tested in test/services/operations.
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { createServer, defineTool } from '../../../src/index.js';
 import { deploy, type Deployment } from '../../support/deployment.js';
+import { temporaryDirectory } from '../../support/process.js';
 import { TASKS, Wire2025, Wire2026 } from '../../support/wire.js';
 import { APPS } from './apps.js';
 
@@ -90,4 +92,21 @@ test('a card finds its own call’s task, or none', async () => {
   expect(await find(host, args, { not: [taskId] })).toBe(twin);
   await longhaul.amend(taskId, (record) => (record.createdAt -= 3_600_000));
   expect(await find(host, args)).toBe(twin);
+});
+
+test('a user’s tool of the same name takes the card away', async () => {
+  const server = await createServer({
+    tools: [defineTool({ name: READ, description: 'Mine.', run: () => 'mine' })],
+    redisUrl: longhaul.redis.url,
+    namespace: 'other',
+    dataDir: temporaryDirectory(),
+    noAuth: true,
+    port: 0,
+    adminPort: 0,
+    logLevel: 'silent',
+  });
+  onTestFinished(() => server.close());
+  const { url } = await server.listen();
+  const { tools } = await new Wire2026(url, { capabilities: APPS }).request('tools/list');
+  expect(tools).toEqual((await new Wire2026(url).request('tools/list')).tools);
 });

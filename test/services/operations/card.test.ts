@@ -2,7 +2,9 @@
 import { join } from 'node:path';
 import type { Browser, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { APPS } from '../../front-end/mcp/apps.js';
 import { deploy, type Deployment, FIXTURE_TOOLS } from '../../support/deployment.js';
+import { sdkClient } from '../../support/official.js';
 import { until } from '../../support/until.js';
 import { expectText, openBrowser } from './browser.js';
 import { openChat } from './card-host.js';
@@ -174,6 +176,7 @@ test('finds its task without a handle, also when drawn again, and Cancel stops t
 
   const again = await chat.draw('once', HELD, asInVsCode('b'));
   await expectText(again.main, /^once\s+Cancelled/);
+  expect(card.told).toEqual([]);
   await chat.client.cancel(first);
 });
 
@@ -190,4 +193,16 @@ test('twenty cards follow their tasks with no request held open, and send a mess
   for (const { told } of cards)
     await expect.poll(() => told, { timeout: 45_000 }).toMatchObject([{ role: 'user' }]);
   expect([chat.errors, chat.requests]).toEqual([[], []]);
+});
+
+test('is served over stdio, where it finds its task too', async () => {
+  await using client = await sdkClient({ env: longhaul.env }, APPS);
+  const { contents } = await client.readResource({ uri: 'ui://longhaul/task.html' });
+  expect(contents).toMatchObject([{ mimeType: 'text/html;profile=mcp-app' }]);
+  const handle: any = await client.callTool({ name: 'once', arguments: HELD });
+  const { taskId } = handle.structuredContent;
+  const call = { tool: 'once', arguments: HELD, age: 0 };
+  const found = await client.callTool({ name: 'longhaul_card_read', arguments: { call } });
+  expect(found.structuredContent).toEqual({ taskId });
+  longhaul.openGate(taskId);
 });

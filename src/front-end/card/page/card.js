@@ -15,8 +15,6 @@ const SEARCH_DELAYS = [FIRST_DELAY, 1000, 2000, 4000, 8000];
 const MIN_POLL = 1000;
 const MAX_POLL = 5000;
 const MAX_RETRY = 15_000;
-/** How long after the end a host that is still waiting for the call should have its result. */
-const RESULT_DELAY = 5000;
 const MAX_OUTPUT = 8192;
 
 const state = { task: undefined, subject: undefined, output: '', away: false, notice: undefined };
@@ -136,11 +134,13 @@ async function read(id) {
   return JSON.stringify(state) !== before;
 }
 
-/** It holds none of the tool's text, since a host may pass it on as the user's words. */
+/**
+ * A host that has no handle gets the ending from its call. None of the tool's text goes in, since a
+ * host may pass it on as the user's words.
+ */
 async function tellHost() {
-  if (!given) await delay(RESULT_DELAY);
   const { tool, stage } = state.task;
-  if (given === 'result' || stage === 'expired' || closed) return;
+  if (given !== 'handle' || stage === 'expired') return;
   const next =
     stage === 'cancelled'
       ? 'Do not start it again unless the user asks.'

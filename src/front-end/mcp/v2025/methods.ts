@@ -24,7 +24,7 @@ import { RESOURCE_METHODS, serveResources } from '../resources.js';
 import type { ToolList } from '../tool-list.js';
 import type { EventId } from './event-id.js';
 import { type Client, readClient, VERSION_2025 } from './handshake.js';
-import { createdTask, wireTask } from './messages.js';
+import { createdTask, resultFor, wireTask } from './messages.js';
 import { topics } from './outbound-id.js';
 import { applyReply, askClientOn } from './replies.js';
 import {
@@ -67,7 +67,7 @@ export class Mcp2025 {
           tools: toolList.list(caller, client.protocolVersion === VERSION_2025, client.apps),
         };
       case 'tools/call':
-        return orToolError(this.#callTool(request, context));
+        return resultFor(client, await orToolError(this.#callTool(request, context)));
       case 'tasks/get': {
         const task = await api.tasks.get(caller, taskId);
         // A session that polls a task gets its questions, even if another session created it.
@@ -75,7 +75,7 @@ export class Mcp2025 {
         return wireTask(task);
       }
       case 'tasks/result':
-        return awaitResult(context, this.handles, taskId);
+        return resultFor(client, await awaitResult(context, this.handles, taskId));
       case 'tasks/cancel': {
         const { task, cancelled } = await api.tasks.cancel(caller, taskId);
         if (cancelled) return wireTask(task);
@@ -105,7 +105,7 @@ export class Mcp2025 {
   }
 
   /** Continues a request whose stream was lost, and returns its result. */
-  resume(
+  async resume(
     exchange: Exchange,
     client: Session,
     from: Exclude<EventId, { of: 'session' }>,
@@ -116,12 +116,13 @@ export class Mcp2025 {
       ...this.#contextOf(exchange, client, requestId),
       resumed: true,
     };
-    if (from.of === 'result') return awaitResult(context, handles, taskId);
+    if (from.of === 'result') return resultFor(client, await awaitResult(context, handles, taskId));
     const resumedAt = api.now();
-    return cancellable(context, async () => {
+    const result = await cancellable(context, async () => {
       const wait = await handles.resume(exchange.caller, taskId, from.first);
       return awaitPlainCall(context, handles, wait, from.progressToken, resumedAt);
     });
+    return resultFor(client, result);
   }
 
   async endSession(session: Session): Promise<void> {
