@@ -64,7 +64,7 @@ function ending(task: TaskSnapshot): JsonObject {
 function reasonFor({ record, result, seal }: TaskSnapshot): string | undefined {
   const { outcome, attempt } = record;
   if (!outcome || outcome === 'succeeded') return undefined;
-  if (outcome === 'cancelled') return attempt > 0 ? 'What it had done is not undone.' : undefined;
+  if (outcome === 'cancelled') return attempt > 0 ? 'Work already done is not undone.' : undefined;
   if (result) return asMessage(diagnosticsIn(result).message);
   return diagnosticsOf(record, outcome, seal.message(record.reason)).message;
 }

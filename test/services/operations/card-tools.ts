@@ -32,9 +32,10 @@ export const survey = defineTool({
         properties: {
           name: { type: 'string', minLength: 2, description: 'As the changelog shows it.' },
           contact: { type: 'string', format: 'email' },
+          ends: { type: 'string', format: 'date-time' },
           day: { type: 'string', format: 'date' },
           at: { type: 'string', format: 'date-time', default: '2030-01-31T09:00:00Z' },
-          copies: { type: 'integer', minimum: 1, default: 2 },
+          copies: { type: 'integer', minimum: Number.MIN_SAFE_INTEGER, default: 2 },
           share: { type: 'number', title: 'Share of users' },
           channel: { type: 'string', enum: ['stable', 'beta'] },
           size: { type: 'string', oneOf: titled('Small', 'Large') },

@@ -54,6 +54,7 @@ function addFields(form, { properties, required = [] }, button, send) {
     await send({ action: 'accept', content });
   };
   const submit = button(fields.length > 0 ? 'Submit' : 'Accept', accept, 'primary');
+  form.addEventListener('submit', (event) => event.preventDefault());
   // A sandbox may forbid forms, and then there is no `submit` event.
   form.addEventListener('keydown', (event) => {
     if (event.key !== 'Enter' || event.isComposing || !event.target.matches('input')) return;
@@ -76,7 +77,7 @@ function drawField(name, schema, required) {
   const several = schema.type === 'array' && choicesOf(schema.items ?? {});
   if (several) {
     const boxes = several.map(([value, text]) =>
-      drawCheckbox(text, schema.default?.includes(value)),
+      drawCheckbox(text, defaultsOf(schema).includes(value)),
     );
     const children = [element('legend', {}, ...label), ...boxes.map(({ node }) => node), hint];
     const read = () => {
@@ -94,6 +95,8 @@ function drawField(name, schema, required) {
   };
 }
 
+const defaultsOf = (schema) => [schema.default ?? []].flat();
+
 function drawCheckbox(text, checked, hint) {
   const box = element('input', { type: 'checkbox', checked: Boolean(checked) });
   return { box, node: element('label', { class: 'choice' }, box, element('span', {}, text), hint) };
@@ -103,7 +106,7 @@ function drawCheckbox(text, checked, hint) {
 function choicesOf({ enum: values, enumNames, oneOf, anyOf }) {
   if (values) return values.map((value, at) => [value, String(enumNames?.[at] ?? value)]);
   const options = oneOf ?? anyOf;
-  if (!options?.every((option) => 'const' in option)) return undefined;
+  if (!options?.every((option) => option.const !== undefined)) return undefined;
   return options.map((option) => [option.const, String(option.title ?? option.const)]);
 }
 
@@ -118,7 +121,11 @@ function drawControl(schema) {
     return { control, parse: (at) => choices[at][0] };
   }
   if (type === 'array') {
-    const control = element('textarea', { placeholder: 'One on each line' }, value?.join('\n'));
+    const control = element(
+      'textarea',
+      { placeholder: 'One on each line' },
+      defaultsOf(schema).join('\n'),
+    );
     const item = /number|integer/.test(schema.items?.type) ? Number : String;
     return { control, parse: (text) => text.split('\n').filter(Boolean).map(item) };
   }
