@@ -62,6 +62,9 @@ export interface FileCatalog {
   take(key: string): Promise<{ state?: unknown } | Refused>;
 }
 
+/** Enough of a catalog to tell which ids are of an owner's files. */
+export type FileFinder = Pick<FileCatalog, 'storeMark' | 'use'>;
+
 export function isRefused(reply: object): reply is Refused {
   return 'refused' in reply;
 }

@@ -4,7 +4,13 @@ import type { Namespace } from '../redis/namespace.js';
 import type { Settings } from '../settings/settings.js';
 import type { BlobStore } from './blobs/blob-store.js';
 import { openStore, storeOptions } from './blobs/open-store.js';
-import { type FileCatalog, type FileRecord, isRefused, type Refused } from './file-catalog.js';
+import {
+  type FileCatalog,
+  type FileFinder,
+  type FileRecord,
+  isRefused,
+  type Refused,
+} from './file-catalog.js';
 import { Links } from './links.js';
 import { FileRecords } from './records.js';
 import { Sweeper } from './sweeper.js';
@@ -61,6 +67,18 @@ export class FileService {
       ...plain,
       commit: (record) => plain.commit(record).then(link),
       use: (file) => plain.use(file).then(link),
+    };
+  }
+
+  /**
+   * Unlike an attempt's catalog, it asks Redis for the mark only once in a process, and does not make
+   * the task a reader, which would keep the file from being deleted during the task's cleanup.
+   */
+  finderFor(namespace: Namespace, owner: string): FileFinder {
+    const { records } = this;
+    return {
+      storeMark: () => namespace.untilAnswered(() => records.storeMark()),
+      use: (file) => namespace.untilAnswered(() => records.catalog({ owner }).use(file)),
     };
   }
 

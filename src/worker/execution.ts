@@ -233,10 +233,7 @@ export class Execution implements HeldTask {
       telemetry.emit('abandoned', about);
     }
     telemetry.emit('attemptEnded', { duration: now - startedAt, ...about });
-    // The process remembers the mark, where an attempt's catalog would ask Redis for it.
-    const storeMark = (): Promise<string> =>
-      attempts.namespace.untilAnswered(() => files.records.storeMark());
-    return withFileLinks(exit, input, { ...catalog, storeMark }, log);
+    return withFileLinks(exit, input, files.finderFor(attempts.namespace, owner), log);
   }
 
   #journal(claim: Claim, { input, baseUrl, trace }: Loaded): Journal {

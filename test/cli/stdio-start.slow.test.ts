@@ -59,8 +59,9 @@ test.concurrent('stdio describes itself before Redis is up, and calls wait for i
   expect((await ask(6, 'tools/list', { _meta: META_2026 })).result.tools).toHaveLength(
     tools.length,
   );
+  expect((await ask(20, 'resources/list')).result).toEqual({ resources: [] });
   expect(existsSync(join(cwd, 'data/run/redis.sock'))).toBe(false);
-  expect(replies().map(({ id }) => id)).toEqual([1, 2, 5, 6]);
+  expect(replies().map(({ id }) => id)).toEqual([1, 2, 5, 6, 20]);
 
   open();
   const { taskId } = (await made).result.task;

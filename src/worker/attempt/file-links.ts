@@ -1,5 +1,5 @@
 import { objectAt } from '../../base/net/json-rpc.js';
-import { type FileCatalog, isRefused } from '../../files/file-catalog.js';
+import { type FileFinder, isRefused } from '../../files/file-catalog.js';
 import { fileIdIn, resourceLink } from '../../files/resource-link.js';
 import { markOf } from '../../files/store-mark.js';
 import { LIMITS } from '../../task/limits.js';
@@ -7,8 +7,6 @@ import type { ToolResult } from '../../task/result.js';
 import type { ToolLog } from '../../tool/context.js';
 import type { AttemptInput } from './attempt.js';
 import type { Exit } from './ending.js';
-
-export type FileFinder = Pick<FileCatalog, 'storeMark' | 'use'>;
 
 /** In JSON, a string that has the shape of an id, and whether it is the value of a `file` field. */
 const ID_IN_JSON = /"(file":")?([0-9a-f]{32})"/g;

@@ -4,12 +4,17 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { newId } from '../../base/id.js';
 import { DiskStore } from '../../files/blobs/disk/store.js';
-import type { FileCatalog, FileRecord, Refused, Reservation } from '../../files/file-catalog.js';
+import type {
+  FileCatalog,
+  FileFinder,
+  FileRecord,
+  Refused,
+  Reservation,
+} from '../../files/file-catalog.js';
 import { type InternalFiles, lazyFiles } from '../../files/files.js';
 import { markOf } from '../../files/store-mark.js';
 import { DEFAULT_RETENTION } from '../../task/timing.js';
 import type { StoredFile } from '../../tool/files.js';
-import type { FileFinder } from '../attempt/file-links.js';
 
 const ROOM: Reservation = { reserved: Number.MAX_SAFE_INTEGER, maxSize: Number.MAX_SAFE_INTEGER };
 const IN_USE: Refused = { refused: 'in_use' };

@@ -189,9 +189,11 @@ describe.each([
         hasMenu ? [{ uri: MENU.uri }] : [],
       );
       expect((await client.listResourceTemplates()).resourceTemplates).toEqual([]);
-      const menu = client.readResource({ uri: MENU.uri });
-      if (hasMenu) expect((await menu).contents).toEqual([MENU]);
-      else await expect(menu).rejects.toThrow('not found');
+      const menu = await client
+        .readResource({ uri: MENU.uri })
+        .then(({ contents }) => contents, String);
+      const notFound = expect.stringContaining('not found');
+      expect(menu).toEqual(hasMenu ? [MENU] : notFound);
 
       let result: any = await client.callTool({ name: 'save' });
       while (result.structuredContent.taskId) {

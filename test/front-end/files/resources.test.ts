@@ -159,6 +159,11 @@ describe("a result's links", () => {
     ]);
   });
 
+  test('do not make the task a reader, which would hold up delete_file', async () => {
+    expect(await links({ csv })).toHaveLength(1);
+    expect(await longhaul.redis.client.exists(longhaul.key(`file-users:${csv}`))).toBe(0);
+  });
+
   test('runTool gives them too', async () => {
     const { result, files } = await runTool(brief, {});
     expect(linksIn(result)).toMatchObject([{ uri: uriOf(files[0]!.file, 'brief.txt'), size: 9 }]);
