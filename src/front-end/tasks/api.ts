@@ -14,7 +14,7 @@ import { WebhookRecords } from '../../redis/webhooks.js';
 import type { Settings } from '../../settings/settings.js';
 import type { Telemetry } from '../../task/telemetry.js';
 import { poolsOf, projectOf, type Registry, withoutInternal } from '../../tool/registry.js';
-import { FileContents } from '../files/contents.js';
+import { FileContents } from './file-contents.js';
 import { ScheduleService } from './schedule-service.js';
 import { WebhookSender } from '../webhooks/sender.js';
 import { EventFeeds } from './event-feed.js';

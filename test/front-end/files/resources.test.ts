@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { FileContents } from '../../../src/front-end/files/contents.js';
+import { FileContents } from '../../../src/front-end/tasks/file-contents.js';
 import { LIMITS } from '../../../src/task/limits.js';
 import { runTool } from '../../../src/testing.js';
 import { countCommands } from '../../support/commands-sent.js';

@@ -10,7 +10,7 @@ import { bytesMissing } from '../../files/file-errors.js';
 import type { FileService } from '../../files/file-service.js';
 import { fileIdIn } from '../../files/resource-link.js';
 import { LIMITS } from '../../task/limits.js';
-import { baseUrlForTask, type Caller } from '../tasks/caller.js';
+import { baseUrlForTask, type Caller } from './caller.js';
 
 /** A smaller file takes about as much memory as its reader's connection does. */
 const LARGE_BYTES = 64 * 1024;
