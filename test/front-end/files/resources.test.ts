@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { FileContents } from '../../../src/front-end/files/contents.js';
+import { FileContents } from '../../../src/front-end/tasks/file-contents.js';
 import { LIMITS } from '../../../src/task/limits.js';
 import { runTool } from '../../../src/testing.js';
 import { countCommands } from '../../support/commands-sent.js';
@@ -157,6 +157,11 @@ describe("a result's links", () => {
       { name: 'Zoë #1 (50%).csv' },
       { name: 'large.png' },
     ]);
+  });
+
+  test('do not make the task a reader, which would hold up delete_file', async () => {
+    expect(await links({ csv })).toHaveLength(1);
+    expect(await longhaul.redis.client.exists(longhaul.key(`file-users:${csv}`))).toBe(0);
   });
 
   test('runTool gives them too', async () => {
