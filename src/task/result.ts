@@ -27,6 +27,9 @@ export interface Failure extends Diagnostics {
 
 export const DEFAULT_NEXT_STEP = 'Deal with the cause before calling the tool again.';
 
+export const TOOL_ERROR = 'The tool reported an error.';
+const JSON_START = /^\s*(\{\s*["}]|\[\s*["{[\]])/;
+
 export function structuredResult(value: JsonObject, text = JSON.stringify(value)): ToolResult {
   return { content: [{ type: 'text', text }], structuredContent: value };
 }
@@ -43,19 +46,17 @@ export function reasonOf(result: ToolResult): string {
   return asMessage(text.join(' '));
 }
 
-/** A tool error as a status message. Its text may be JSON, which is no use to a person. */
+/** A tool error as a status message. Text that is JSON keeps its words, and loses its syntax. */
 export function describeToolError(result: ToolResult): string {
   const { message, nextStep } = diagnosticsIn(result);
-  if (!/^\s*(\{\s*["}]|\[\s*["{[\]])/.test(message)) return withNextStep(message, nextStep);
-  const field = /"(?:message|error|detail)"\s*:\s*("(?:[^"\\]|\\["\\/bfnrt]|\\u[\da-f]{4})+")/i;
-  const quoted = field.exec(asMessage(message))?.[1];
-  return withNextStep(
-    quoted ? (JSON.parse(quoted.replace(/\p{Cc}/gu, ' ')) as string) : '',
-    nextStep,
-  );
+  if (!JSON_START.test(message)) return withNextStep(message, nextStep);
+  const words = asMessage(message)
+    .replace(/\\[nrt]/g, ' ')
+    .replace(/"\s*:\s*/g, ': ')
+    .replace(/,\s*(?=["{[])/g, ', ')
+    .replace(/[{}[\]"\\]/g, '');
+  return withNextStep(`${TOOL_ERROR} ${words.trim()}`, nextStep);
 }
-
-export const TOOL_ERROR = 'The tool reported an error.';
 
 /** A cause and what to do about it, as one message. If that is too long, the cause is cut first. */
 export function withNextStep(cause: string, nextStep: string): string {

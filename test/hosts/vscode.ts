@@ -34,6 +34,7 @@ export class VsCode {
       'telemetry.telemetryLevel': 'off',
       'extensions.autoCheckUpdates': false,
       'git.enabled': false,
+      'remote.autoForwardPorts': false,
       'chat.disableAIFeatures': false,
     });
     const server = (this.#server = sandbox.start(
@@ -78,12 +79,13 @@ export class VsCode {
   /** Has the model call a tool in a new chat, and approves the call. */
   async call(name: string, input: object) {
     const { page } = this;
-    await this.stopButton.waitFor({ state: 'hidden' });
-    await page
-      .getByRole('button', { name: /^New Chat/ })
-      .first()
-      .click();
-    await this.response.waitFor({ state: 'hidden' });
+    if (await this.response.isVisible()) {
+      await page
+        .getByRole('button', { name: /^New Chat/ })
+        .first()
+        .click();
+      await this.response.waitFor({ state: 'hidden' });
+    }
     await page.locator('.interactive-input-editor').first().click();
     await page.keyboard.insertText(`${name} ${JSON.stringify(input)}`);
     await page.keyboard.press('Enter');

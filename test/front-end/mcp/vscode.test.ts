@@ -120,8 +120,11 @@ describe.concurrent("a failed task's status message", () => {
     ['diagnostics', raw('{"a":1}', { message: 'No room', nextStep: 'Wait.' }), 'No room. Wait.'],
     ['plain text', raw('[db] It broke.\nBadly'), `[db] It broke. Badly. ${NEXT}`],
     ['no text', raw(''), `The tool reported an error. ${NEXT}`],
-    ['JSON', raw('[{"code":7}]'), `The tool reported an error. ${NEXT}`],
-    ['JSON with a message', raw('{"error":{"message":"No \\"x\\" here"}}'), `No "x" here. ${NEXT}`],
+    [
+      'JSON',
+      raw('[{"code":7,"why":"full"}]'),
+      `The tool reported an error. code: 7, why: full. ${NEXT}`,
+    ],
     ['a long cause', { toolError: 'x'.repeat(5000) }, `${'x'.repeat(948)}… ${NEXT}`],
   ])('is a cause and a next step for a tool error with %s', async (_, step, message) => {
     const client = await connect({});

@@ -9,6 +9,9 @@ async function respond({ prompt, toolInvocationToken }, _context, reply, token) 
     await vscode.commands.executeCommand('workbench.mcp.startServer', '*');
     await sleep(200);
   }
+  // An approval lasts for the window, and each test expects to be asked.
+  await vscode.commands.executeCommand('workbench.action.chat.resetTrustedTools');
+  await vscode.commands.executeCommand('notifications.clearAll');
   const options = { input: JSON.parse(json), toolInvocationToken };
   const shown = await vscode.lm.invokeTool(find().name, options, token).then(
     ({ content }) => content.map(({ value }) => value).join(' '),

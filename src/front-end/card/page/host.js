@@ -69,7 +69,9 @@ export async function connect(listeners) {
 function adopt(context) {
   Object.assign(host.context, context);
   const { style } = document.documentElement;
-  if (context.theme) style.colorScheme = context.theme;
+  if (context.theme) style.colorScheme = document.body.style.colorScheme = context.theme;
+  // A frame is transparent only if its scheme is that of the page around it, and VS Code's has none.
+  if (host.context.toolCall) style.colorScheme = 'normal';
   for (const [name, value] of Object.entries(context.styles?.variables ?? {}))
     style.setProperty(name, value ?? '');
   if (context.styles?.css?.fonts) part('fonts').textContent = context.styles.css.fonts;

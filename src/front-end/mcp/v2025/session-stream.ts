@@ -82,7 +82,7 @@ export async function streamSession(
         () =>
           void exchange.send(notification('notifications/tools/list_changed', {})).catch(ignore),
       );
-      if (session.vscode) repeater = new StatusRepeater(api, session, sendStatus);
+      if (session.vscode) repeater = new StatusRepeater(api, exchange.caller, session, sendStatus);
       // A repeater needs every live task, and not only those that have changed.
       const from = { session: session.id, since: repeater ? 0 : reached };
       return api.watches.session(exchange.caller, from, exchange.signal, notify);

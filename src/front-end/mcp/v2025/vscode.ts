@@ -16,6 +16,7 @@ import { objectAt, type RpcRequest } from '../../../base/net/json-rpc.js';
 import type { Session } from '../../../redis/sessions.js';
 import type { TaskRecord } from '../../../task/record.js';
 import type { FrontEndApi } from '../../tasks/api.js';
+import type { Caller } from '../../tasks/caller.js';
 import type { TaskSnapshot } from '../../tasks/snapshot.js';
 import type { Exchange } from '../exchange.js';
 import { statusNotification } from './messages.js';
@@ -91,10 +92,12 @@ export class StatusRepeater {
 
   constructor(
     private readonly api: FrontEndApi,
+    private readonly caller: Caller,
     session: Session,
     private readonly send: (task: TaskSnapshot) => Promise<void>,
   ) {
     this.#repeat().catch(ignore);
+    this.#forgetLost().catch(ignore);
     this.#holdLease(listeningLease(session.id), newId()).catch(ignore);
   }
 
@@ -114,6 +117,18 @@ export class StatusRepeater {
         if (record.outcome && api.now() > record.createdAt + REPLY_TIME) this.#records.delete(id);
         else await this.send(api.tasks.open(record));
       }
+    }
+  }
+
+  /** A task that Redis has lost sends no ending, and VS Code finds that out only if it may poll. */
+  async #forgetLost(): Promise<void> {
+    for (;;) {
+      await this.#sleep(POLL_INTERVAL);
+      const ids = [...this.#records].flatMap(([id, { outcome }]) => (outcome ? [] : id));
+      const found = await this.api.tasks.findAll(this.caller, ids).catch(ignore);
+      if (!found) continue;
+      const live = new Set(found.filter(({ outcome }) => !outcome).map(({ id }) => id));
+      for (const id of ids) if (!live.has(id)) this.#records.delete(id);
     }
   }
 
