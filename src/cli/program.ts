@@ -11,6 +11,7 @@ import { addSchedulesCommand } from './commands/schedules.js';
 import { addServerCommands } from './commands/servers.js';
 import { addTasksCommand } from './commands/tasks.js';
 import { addTokenCommand } from './commands/token.js';
+import { addUsageCommand } from './commands/usage.js';
 import { loadEnvFile } from './env-file.js';
 import { tellSupervisor } from './lifetime.js';
 import { dropServiceLinks } from './settings.js';
@@ -53,6 +54,7 @@ function createProgram(): Command {
   addTasksCommand(program);
   addSchedulesCommand(program);
   addPoolsCommand(program);
+  addUsageCommand(program);
   addDoctorCommand(program);
   addFilesCommand(program);
   addInitCommand(program);

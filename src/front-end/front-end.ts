@@ -22,6 +22,7 @@ import { Actions } from './operator/actions.js';
 import { Overview } from './operator/overview.js';
 import { operatorRoutes } from './operator/routes.js';
 import { OperatorSchedules } from './operator/schedules.js';
+import { OperatorUsage } from './operator/usage.js';
 
 const DEFAULT_ADMIN_PORT = 9420;
 
@@ -68,6 +69,7 @@ export class FrontEnd {
       overview: new Overview(deps),
       actions: new Actions({ ...deps, tasks: this.endpoint.api.tasks, log }),
       schedules: new OperatorSchedules(this.endpoint.api.schedules, records, log),
+      usage: new OperatorUsage(deps),
     };
     this.adminHandler = createAdminHandler({
       metrics: frontEndMetrics(process, METHODS),

@@ -7,6 +7,7 @@ const AUDITED = {
   cancelled: 'Task cancelled',
   retried: 'Task retried',
   ended: 'Task ended',
+  inspected: 'Task inspected',
   paused: 'Pool paused',
   resumed: 'Pool resumed',
   scheduled: 'Schedule changed',

@@ -106,8 +106,13 @@ export class Claim {
       });
   }
 
-  progress({ message, ...numbers }: Progress): Promise<Stop | undefined> {
-    return this.run('progress', { progress: { ...numbers, message: this.#sealed(message) } });
+  progress({ message, transferred, ...numbers }: Progress): Promise<Stop | undefined> {
+    const progress = { ...numbers, message: this.#sealed(message) };
+    return this.run('progress', { progress, transferred });
+  }
+
+  idle(waited?: number): Promise<void> {
+    return this.run('idle', { waited });
   }
 
   async remember(

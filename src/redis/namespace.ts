@@ -21,6 +21,7 @@ export type Effect =
   | ({ kind: 'enqueue' | 'dequeue' } & Job)
   | { kind: 'reconcile'; delay: number }
   | ({ kind: 'paused' | 'resumed' } & TelemetryMap['paused'][0])
+  | ({ kind: 'inspected' } & TelemetryMap['inspected'][0])
   | ({ kind: 'created' } & TelemetryMap['created'][0])
   | ({ kind: 'ended' } & TelemetryMap['ended'][0])
   | ({ kind: 'cleanupFailed' } & TelemetryMap['cleanupFailed'][0]);

@@ -10,6 +10,7 @@ import {
   MAX_DEATHS,
   RECONCILE_INTERVAL,
 } from '../task/timing.js';
+import { USAGE_DAYS } from '../task/usage.js';
 
 const CONSTANTS = {
   MAX_WAITS: LIMITS.waitsPerTask,
@@ -27,6 +28,7 @@ const CONSTANTS = {
   RECONCILE_INTERVAL,
   MAX_EVENTS,
   EVENT_RETENTION,
+  USAGE_DAYS,
 };
 const INCLUDE = /^-- include ([\w-]+)\r?$/gm;
 

@@ -18,7 +18,7 @@ export interface NewTask {
     TaskRecord,
     'owner' | 'tool' | 'pool' | 'path' | 'resumable' | 'cleanup' | 'retention'
   > &
-    Pick<TaskRecord, 'keepFailed' | 'taskLogs' | 'card' | 'retryOf' | 'original'>;
+    Pick<TaskRecord, 'keepFailed' | 'taskLogs' | 'card' | 'retryOf' | 'original' | 'internal'>;
   timeout: number;
   startAt?: number;
   input: TaskInput;

@@ -17,10 +17,21 @@ export interface Progress {
   bytes?: { done: number; total: number };
   /** The totals are the task's own, and what its descendants report is added to what it has done. */
   ofChildren?: true;
+  transferred?: Transferred[];
+}
+
+/** What one of a task's transfers has moved, over all attempts. The highest figure stands, until a `final` one. */
+export interface Transferred {
+  id: string;
+  bytes: number;
+  /** It is not throttled, so it is stored before whatever the tool saves next. */
+  final?: boolean;
 }
 
 /** What only the built-in tools pass to `ctx.progress`. */
-export type InternalDetail = Pick<Progress, 'message' | 'bytes' | 'ofChildren'>;
+export type InternalDetail = Pick<Progress, 'message' | 'unit' | 'bytes' | 'ofChildren'> & {
+  transfer?: Transferred;
+};
 
 /** `inherited` is set in a retry if an earlier task stored it. It is higher for one stored later. */
 export type StoredMemo = [memoId: string, value: unknown, inherited?: number];

@@ -60,6 +60,12 @@ export interface TaskRecord {
   failures: number;
   deaths: number;
   history?: PastAttempt[];
+  /** For how long its past attempts held a slot, and how many bytes its own transfers have moved. */
+  slotTime?: number;
+  moved?: number;
+  /** Set for a child whose tool is internal, with the tool whose usage it adds to. */
+  internal?: true;
+  partOf?: string;
 
   /** The round of its pool in which a queued or held task is due. */
   turn?: number;
@@ -127,6 +133,9 @@ export interface Lock {
   worker: string;
   duration: number;
   since: number;
+  /** For how long the tool has waited without a slot, and since when it does so now. */
+  idle?: number;
+  idleSince?: number;
 }
 
 export interface Delay {

@@ -38,7 +38,9 @@ export interface TelemetryMap {
   /** `retriedAs` is the new task, which has a `created` of its own. */
   retried: [AboutTask & { by: 'owner' | 'operator'; retriedAs: string }];
   /** Emitted by the one process whose write ended the task. */
-  ended: [AboutTask & { outcome: Outcome; error?: ErrorLabel; duration: number }];
+  ended: [AboutTask & { outcome: Outcome; error?: ErrorLabel; duration: number; bytes?: number }];
+  /** `longhaul tasks why` has read its failure. Emitted by one of the deployment's processes. */
+  inspected: [AboutTask & { by: 'command' }];
   attemptStarted: [AboutTask & { pool: string; queueWait: number }];
   attemptEnded: [AboutTask & { duration: number }];
   /** A cancelled tool has stopped, this long after its worker was told. */

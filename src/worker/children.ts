@@ -46,7 +46,7 @@ export async function admitChild(
       askClient: async () => [],
     });
     return {
-      task: { ...task, path: 'child' },
+      task: { ...task, path: 'child', internal: tool.internal || undefined },
       timeout,
       input: {
         arguments: args,

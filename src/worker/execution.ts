@@ -1,3 +1,4 @@
+import { ignore } from '../base/errors.js';
 import { newId } from '../base/id.js';
 import type { Log } from '../base/log/logger.js';
 import { formatSize } from '../base/quantity.js';
@@ -22,6 +23,7 @@ import { withFileLinks } from './attempt/file-links.js';
 import { ProgressThrottle } from './attempt/progress.js';
 import { LogBatcher, type OnMessage } from './attempt/task-log.js';
 import { admitChild } from './children.js';
+import { Idleness } from './idleness.js';
 import { runIsolated } from './isolation/isolated-attempt.js';
 import type { HeldTask } from './locks.js';
 
@@ -65,7 +67,11 @@ export class Execution implements HeldTask {
     this.fence = { taskId: job.taskId, generation: job.generation, token: newId() };
     this.#log = deps.log.child({ taskId: job.taskId, tool });
     this.#control = new Control(deps.settings.abortGrace);
-    this.#control.onWaiting = onWaiting;
+    const idleness = new Idleness((waited) => void this.#claim?.idle(waited).catch(ignore));
+    this.#control.onWaiting = (waiting) => {
+      onWaiting(waiting);
+      idleness.set(waiting);
+    };
   }
 
   async run(): Promise<void> {

@@ -19,6 +19,8 @@ export interface History {
   children: Record<string, Sighting>;
   /** The text of `/metrics` on each front end. */
   metrics: string[];
+  /** The rows of the operator page's Usage view. */
+  usage: { tool: string; tasks: number }[];
   timetable?: Timetable;
 }
 
@@ -88,6 +90,7 @@ export function check(history: History): Violation[] {
       detail: `${live} children are live`,
     })),
     ...metrics.flatMap((text) => miscounts(stories, text)),
+    ...miscountedUsage(history),
   ];
 }
 
@@ -197,6 +200,17 @@ function miscounts(stories: Tale[], text: string): Violation[] {
   return [...new Set([...shown.keys(), ...expected.keys()])].flatMap((series) => {
     const [is, should] = [shown.get(series), expected.get(series)?.length ?? 0];
     return is === should ? [] : { rule: 'miscounted', detail: `${series} is ${is}, not ${should}` };
+  });
+}
+
+/** Usage must count each client's task that has ended, once. */
+function miscountedUsage({ stories, usage }: History): Violation[] {
+  const ended = stories.filter(({ last }) => last && !isLive(last));
+  return [...groupBy(ended, ({ call }) => toolOf(call))].flatMap(([tool, { length }]) => {
+    const is = usage.reduce((sum, row) => sum + (row.tool === tool ? row.tasks : 0), 0);
+    return is === length
+      ? []
+      : { rule: 'miscounted', detail: `${tool} has a usage of ${is} tasks, not ${length}` };
   });
 }
 

@@ -140,6 +140,7 @@ async function conduct(longhaul: ProcessDeployment, origin: string, options: Cha
     children,
     webhooks: receiver.received,
     metrics: await scrape(longhaul),
+    usage: await readUsage(longhaul),
     timetable,
   };
   const crashed = [...nemesis.surprises, ...nemesis.crashes].map((detail): Violation => ({
@@ -209,6 +210,12 @@ function find(taskId: string, client: Wire2026) {
     if (error.code !== -32602) throw error;
     return { status: 'missing' };
   });
+}
+
+async function readUsage({ frontEnds }: ProcessDeployment) {
+  const { adminUrl } = frontEnds.find(({ alive }) => alive)!;
+  const reply = await fetch(`${adminUrl}/operator/usage`);
+  return ((await reply.json()) as { rows: History['usage'] }).rows;
 }
 
 function scrape({ frontEnds }: ProcessDeployment) {

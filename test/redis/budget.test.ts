@@ -28,5 +28,5 @@ test('a task takes no more Redis commands than its budget', async () => {
     .filter(([sender]) => !PERIODIC.test(sender))
     .map(([sender, count]) => [sender, Math.round(count / TASKS)])
     .filter(([, count]) => count !== 0);
-  expect(Object.fromEntries(each)).toEqual({ create: 20, claim: 18, finish: 31, hget: 2 });
+  expect(Object.fromEntries(each)).toEqual({ create: 19, claim: 18, finish: 31, hget: 2 });
 });

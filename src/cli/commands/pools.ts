@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
 import { formatDuration } from '../../base/quantity.js';
 import { printJson, printTable } from '../client/output.js';
-import type { Deployment } from '../redis/deployment.js';
-import { deploymentSettings } from '../redis/locate.js';
+import { inDeployment } from '../redis/locate.js';
 import { addSettings, type Flags } from '../settings.js';
 
 export function addPoolsCommand(program: Command): void {
@@ -46,19 +45,4 @@ async function pause(pool: string, flags: Flags): Promise<void> {
 async function resume(pool: string, flags: Flags): Promise<void> {
   const changed = await inDeployment(flags, ({ pauses }) => pauses.set(pool, false, 'command'));
   console.log(changed ? `Resumed the pool "${pool}".` : `The pool "${pool}" was not paused.`);
-}
-
-async function inDeployment<T>(
-  flags: Flags,
-  work: (deployment: Deployment) => Promise<T>,
-): Promise<T> {
-  // Loaded here, so that other commands start without the Redis client.
-  const { Deployment } = await import('../redis/deployment.js');
-  const deployment = new Deployment(deploymentSettings(flags));
-  try {
-    await deployment.reach();
-    return await work(deployment);
-  } finally {
-    await deployment.close();
-  }
 }

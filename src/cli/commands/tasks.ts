@@ -23,6 +23,7 @@ import {
 import { parsePairs } from '../client/pairs.js';
 import { Prompt } from '../client/prompt.js';
 import { parseTime } from '../client/time.js';
+import { addWhyCommand } from './why.js';
 
 type ListFlags = ClientFlags & { [Name in keyof TaskFilter]?: string } & { all?: boolean };
 
@@ -32,7 +33,9 @@ const CHILDREN_SHOWN = 10;
 export function addTasksCommand(program: Command): void {
   const tasks = program
     .command('tasks')
-    .description('list, show, watch, cancel, answer and retry tasks, and read their logs')
+    .description(
+      'list, show, watch, cancel, answer and retry tasks, and read their logs and failures',
+    )
     .hook('preAction', defaultToStdio);
   const command = (usage: string, description: string): Command =>
     addClientFlags(tasks.command(usage)).description(description);
@@ -56,6 +59,7 @@ export function addTasksCommand(program: Command): void {
     .option('--force', 'even if its outcome is unknown, and its work may have been done')
     .action(retry);
   command('logs <id>', 'print what the tool has logged').action(logs);
+  addWhyCommand(tasks);
 }
 
 async function list(flags: ListFlags): Promise<void> {

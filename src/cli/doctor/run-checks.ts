@@ -1,11 +1,7 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { missingPrograms } from '../../../workers/commands/installed.js';
 import { loadRemotes, requireRclone } from '../../../workers/transfer/places/remotes.js';
 import { messageOf, SetupError, Unavailable } from '../../base/errors.js';
 import { describeAddress } from '../../base/net/redis-address.js';
-import { generatedSecret } from '../../base/secret/generated.js';
-import { Keyring } from '../../base/secret/keyring.js';
 import { openStore, storeOptions } from '../../files/blobs/open-store.js';
 import { Issuer } from '../../front-end/auth/issuer.js';
 import { probeStore } from '../../process/store-probe.js';
@@ -18,7 +14,7 @@ import { fatal, incompatibility, warning } from '../../redis/server-info.js';
 import { Subscriber } from '../../redis/subscriber.js';
 import type { Settings } from '../../settings/settings.js';
 import { readCommands } from '../load-tools.js';
-import { Deployment } from '../redis/deployment.js';
+import { Deployment, keyringOf } from '../redis/deployment.js';
 import type { CliSettings } from '../settings.js';
 import {
   type Check,
@@ -57,8 +53,8 @@ export async function* runChecks(settings: CliSettings): AsyncGenerator<Check> {
       (error: unknown) => failedWith('pools', error),
     );
     const stored = await new Maintenance(namespace).keysInUse();
-    yield await ownKeys(settings).then(
-      (own) => checkSecrets(stored, processes, own),
+    yield await keyringOf(settings).then(
+      (own) => checkSecrets(stored, processes, own?.ids),
       (error: unknown) => failedWith('secrets', error),
     );
     yield await testStore(settings, { namespace, subscriber }, processes);
@@ -124,12 +120,6 @@ async function probeQueues(
 ): Promise<void> {
   const names = pools.length > 0 ? pools.map(({ pool }) => pool) : ['default'];
   await namespace.command(() => queues.probe(names));
-}
-
-/** Never generates a secret: a check should leave nothing behind that a later start would use. */
-async function ownKeys({ secret, dataDir }: Settings): Promise<string[] | undefined> {
-  if (!secret && !existsSync(join(dataDir, 'secret'))) return undefined;
-  return new Keyring(secret ?? [await generatedSecret(dataDir)]).ids;
 }
 
 async function testStore(

@@ -1,5 +1,10 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { SetupError } from '../../base/errors.js';
 import { createLog } from '../../base/log/logger.js';
 import type { RedisAddress } from '../../base/net/redis-address.js';
+import { generatedSecret } from '../../base/secret/generated.js';
+import { Keyring } from '../../base/secret/keyring.js';
 import { Faults } from '../../process/faults.js';
 import { Health } from '../../process/health.js';
 import { connect, type Connection } from '../../redis/connection.js';
@@ -9,7 +14,10 @@ import { Processes } from '../../redis/processes.js';
 import { Queues } from '../../redis/queue/queues.js';
 import type { ServerInfo } from '../../redis/server-info.js';
 import { type PoolStatus, readStatistics } from '../../redis/statistics.js';
+import { readUsage } from '../../redis/usage.js';
 import type { Settings } from '../../settings/settings.js';
+import { type UsageKey, type UsageRow, UsageSums } from '../../task/usage.js';
+import { explain, type Explanation } from './explain.js';
 import { locateRedis } from './locate.js';
 
 /** A command's connection to a running deployment. It does not register as one of its processes. */
@@ -40,8 +48,31 @@ export class Deployment {
     return (await readStatistics(this.namespace, this.processes)).pools;
   }
 
+  async usage(since: number, by: UsageKey[]): Promise<UsageRow[]> {
+    await this.processes.refresh();
+    const sums = new UsageSums(by);
+    for await (const { rows } of readUsage(this.namespace, since, this.processes.now()))
+      sums.add(rows);
+    return sums.rows;
+  }
+
+  async explain(id: string): Promise<Explanation> {
+    const keyring = await keyringOf(this.settings);
+    if (keyring) return explain(this.namespace, keyring, id);
+    throw new SetupError(
+      "Reading a task's failure needs the deployment's secret, and there is none here.",
+      "Set the deployment's LONGHAUL_SECRET or --data-dir.",
+    );
+  }
+
   async close(): Promise<void> {
     await this.queues.close();
     this.namespace.connection.disconnect();
   }
+}
+
+/** Never generates a secret: a command should leave nothing behind that a later start would use. */
+export async function keyringOf({ secret, dataDir }: Settings): Promise<Keyring | undefined> {
+  if (!secret && !existsSync(join(dataDir, 'secret'))) return undefined;
+  return new Keyring(secret ?? [await generatedSecret(dataDir)]);
 }

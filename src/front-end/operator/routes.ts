@@ -13,8 +13,9 @@ import { type Actions, BATCH } from './actions.js';
 import type { Overview } from './overview.js';
 import { type OperatorSchedules, SCHEDULE_ID, SCHEDULE_QUERY } from './schedules.js';
 import { QUERY, type Query } from './search.js';
+import { type OperatorUsage, USAGE_QUERY } from './usage.js';
 
-const STYLES = ['page', 'schedules', 'list', 'panel'];
+const STYLES = ['page', 'schedules', 'list', 'panel', 'usage'];
 const SCRIPTS = [...STYLES, 'address', 'api', 'actions', 'format', 'draw', 'pools'];
 /** They hold no data, so anyone may have them: the page must load in order to ask for the token. */
 const FILES = [
@@ -39,11 +40,12 @@ interface Operator {
   overview: Overview;
   actions: Actions;
   schedules: OperatorSchedules;
+  usage: OperatorUsage;
 }
 
 /** Serves the operator page, its API and `/targets`, and passes anything else on. */
 export function operatorRoutes(
-  { overview, actions, schedules }: Operator,
+  { overview, actions, schedules, usage }: Operator,
   authorize: Authorize,
   log: Log,
 ): Handler {
@@ -83,6 +85,7 @@ export function operatorRoutes(
       actions.apply(action, queryOf(request), checked(BATCH, await readBody(request, MAX_BODY))),
     );
   }
+  api('GET', 'usage', (request) => usage.read(checked(USAGE_QUERY, paramsOf(request))));
   api('GET', 'schedules', (request) => schedules.page(checked(SCHEDULE_QUERY, paramsOf(request))));
   api('POST', 'schedules/run', async (request) => schedules.run(await scheduleOf(request)));
   for (const change of ['pause', 'resume', 'remove'] as const) {

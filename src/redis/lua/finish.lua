@@ -24,7 +24,7 @@ local function store_result()
   end
   add_total(stored, 'all', bytes)
   add_total(stored, 'owner:' .. task.owner, bytes)
-  call('HSET', key('task', task.id), 'result', args.payload)
+  store_on_save(task, 'result', args.payload)
   task.resultBytes = bytes
   grow(task, #args.payload)
 end

@@ -12,7 +12,7 @@ local last, paused, unreported = unpack(call('HMGET', RECONCILER, 'lastPass', 'p
 if last and now - last > args.outage then call('HSET', RECONCILER, 'backSince', now) end
 call('HSET', RECONCILER, 'lastPass', now)
 
--- See pause.lua.
+-- See shared/unreported.lua.
 if unreported then
   for _, change in ipairs(cjson.decode(unreported)) do effect(change.kind, change) end
   call('HDEL', RECONCILER, 'unreported')

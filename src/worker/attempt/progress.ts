@@ -1,4 +1,4 @@
-import type { Progress } from '../../task/attempt.js';
+import type { InternalDetail, Progress, Transferred } from '../../task/attempt.js';
 import { asMessage } from '../../task/result.js';
 import type { ToolContext } from '../../tool/context.js';
 
@@ -11,6 +11,8 @@ const MIN_RATE_WINDOW = 400;
 /** Turns any number of `ctx.progress` calls into a few writes a second, the latest always last. */
 export class ProgressThrottle {
   #pending?: Progress;
+  /** Kept apart from `#pending`, which a report about something else replaces. */
+  readonly #transferred = new Map<string, Transferred>();
   #tokens = BURST;
   #refilledAt = performance.now();
   #inFlight = 0;
@@ -23,7 +25,7 @@ export class ProgressThrottle {
   readonly report: ToolContext['progress'] = (done, total, detail) => {
     // A division by zero in a tool's arithmetic is no reason to lose hours of its work.
     if (this.#closed || !Number.isFinite(done)) return;
-    const { message, unit, bytes, ofChildren }: Partial<Progress> =
+    const { message, unit, bytes, ofChildren, transfer }: InternalDetail =
       typeof detail === 'object' ? (detail ?? {}) : { message: detail };
     this.#pending = {
       done,
@@ -33,7 +35,9 @@ export class ProgressThrottle {
       bytes,
       ofChildren,
     };
-    if (!this.#timer) this.#sendIfAllowed();
+    if (Number.isSafeInteger(transfer?.bytes)) this.#transferred.set(transfer!.id, transfer!);
+    if (transfer?.final) this.#send();
+    else if (!this.#timer) this.#sendIfAllowed();
   };
 
   /** Writes what is pending, ahead of whatever the caller writes next. */
@@ -64,9 +68,14 @@ export class ProgressThrottle {
     this.#pending = undefined;
     this.#inFlight++;
     const message = typeof progress.message === 'string' ? asMessage(progress.message) : undefined;
-    void this.write({ ...progress, message, rate: this.#rateAt(progress.done) }).finally(
-      () => this.#inFlight--,
-    );
+    const transferred = this.#transferred.size > 0 ? [...this.#transferred.values()] : undefined;
+    this.#transferred.clear();
+    void this.write({
+      ...progress,
+      message,
+      transferred,
+      rate: this.#rateAt(progress.done),
+    }).finally(() => this.#inFlight--);
   }
 
   #rateAt(done: number): number | undefined {

@@ -1,4 +1,5 @@
 import { isJsonObject } from '../../base/json.js';
+import type { InternalDetail } from '../../task/attempt.js';
 import type { ToolContext, ToolLog } from '../../tool/context.js';
 import type { AbortReason } from '../../tool/errors.js';
 import type { Exit } from '../attempt/ending.js';
@@ -55,7 +56,8 @@ export class WorkerLink {
   /** Goes by the clock and writes at once, because no timer fires while a tool spins. */
   readonly progress: ToolContext['progress'] = (...args) => {
     this.#progress = args;
-    if (performance.now() - this.#progressSentAt >= PROGRESS_GAP) this.#flushProgress();
+    const isFinal = (args[2] as InternalDetail | undefined)?.transfer?.final;
+    if (isFinal || performance.now() - this.#progressSentAt >= PROGRESS_GAP) this.#flushProgress();
     else this.#progressTimer ??= setTimeout(() => this.#flushProgress(), PROGRESS_GAP);
   };
 

@@ -121,7 +121,7 @@ export function checkIndexes(keyspace: Keyspace, prefix = PREFIX) {
   for (const [key, { type, value }] of Object.entries(keyspace)) {
     const name = key.slice(prefix.length);
     if (
-      /^(task:|questions:|items:|latest:|idempotency:|audit:|events:|starts:|lanes:|woken:|(rates|counters|ended-parents|tombstones|pools|sequence|upkeep)$)/.test(
+      /^(task:|questions:|items:|latest:|idempotency:|audit:|events:|usage:|starts:|lanes:|woken:|(rates|counters|ended-parents|tombstones|pools|sequence|upkeep)$)/.test(
         name,
       )
     )

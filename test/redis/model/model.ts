@@ -10,6 +10,7 @@ import { MAX_CLEANUP_ATTEMPTS, MAX_DEATHS } from '../../../src/task/timing.js';
 import type { Keyspace } from '../../support/keyspace.js';
 import { checkIndexes, recordsOf } from './indexes.js';
 import { PREFIX, type Scripts } from './scripts.js';
+import { checkUsage } from './usage.js';
 import { StoredWaits } from '../../../src/redis/waits.js';
 import { WAITS, type WaitKey } from './waits.js';
 
@@ -394,6 +395,7 @@ export class Model {
       counted.toSorted(),
       ended.map(({ tool, outcome }) => `finished ${tool} ${outcome}`).toSorted(),
     );
+    checkUsage(this.#keyspace, ended);
   }
 
   #checkMove(was: any, is: any) {

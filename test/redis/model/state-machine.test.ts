@@ -176,9 +176,9 @@ async function windDown(model: Model) {
   }
   await step(model.scripts.wait(2 * HOUR).then(() => model.reconcile()));
   const left = Object.keys(await model.scripts.read()).map((name) => name.slice(PREFIX.length));
-  expect(
-    left.filter((name) => !['counters', 'pools', 'sequence', 'upkeep'].includes(name)),
-  ).toEqual([]);
+  expect(left.filter((name) => !/^(counters|pools|sequence|upkeep|usage:\d+)$/.test(name))).toEqual(
+    [],
+  );
 }
 
 /** Returns a function that lists what the models saw, so that a test can tell how much it proved. */

@@ -46,6 +46,7 @@ describe('a short run with every kind of fault', () => {
     ],
     ['misheard', ({ webhooks }) => webhooks.push({ ...webhooks[0]!, id: 'another' })],
     ['miscounted', ({ metrics }) => (metrics[0] += 'longhaul_queue_jobs{pool="other"} 1\n')],
+    ['miscounted', ({ usage }) => usage.push({ tool: 'once', tasks: 1 })],
   ])('would have been failed for a task that was %s', (rule, forge) => {
     const history = structuredClone(run.history);
     forge(

@@ -38,13 +38,16 @@ export interface Outcome {
 }
 
 /** The one way in which a file is copied. Its errors are `classified`. */
-export async function copyFile(job: Job): Promise<Outcome> {
+export async function copyFile(job: Job): Promise<Outcome & { moved: number }> {
   const state = new State(job);
   for (let races = 0; ;) {
     try {
       const outcome = await new Try(job, state, races > 0).run();
+      const { status, file, source } = outcome;
+      const size = status === 'copied' && !job.dryRun ? (file.size ?? source?.size ?? 0) : 0;
+      const moved = state.moved(size);
       await state.discard();
-      return outcome;
+      return { ...outcome, moved };
     } catch (thrown) {
       job.signal.throwIfAborted();
       if (thrown instanceof Occupied && ++races < MAX_RACES) continue;

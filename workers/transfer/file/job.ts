@@ -14,6 +14,8 @@ export const PARTIAL = z.object({
   /** What its writer saved, and how many bytes it had. */
   saved: z.unknown(),
   bytes: z.number(),
+  /** How many of those an earlier task moved. */
+  inherited: z.number().optional(),
   /** Whether bytes from different replies may be joined: a version or a checksum vouches for them. */
   resumable: z.boolean(),
   /** Whether they were joined on the checksum's word alone. */
@@ -72,7 +74,8 @@ export interface Job {
   pace?: Pace;
   /** Throws if this attempt has been replaced. */
   confirm(): Promise<void>;
-  progress(done: number, total: number | undefined, restarts: number): void;
+  /** `moved` is `done`, less what an earlier task left. */
+  progress(done: number, total: number | undefined, restarts: number, moved: number): void;
 }
 
 /** A fenced call that is recent shows that this worker still has the task. */

@@ -49,9 +49,11 @@ export class State {
   value: FileState;
   #looked = false;
   #inherited = false;
+  #inheritedBytes: number;
 
   constructor(private readonly job: Job) {
     this.value = job.state.value ?? {};
+    this.#inheritedBytes = this.value.partial?.inherited ?? 0;
   }
 
   /** The same for the same call. */
@@ -65,6 +67,11 @@ export class State {
     return changes + Number(!!noRanges) + Number(!!raw);
   }
 
+  /** How many of a copy's bytes are this task's work. */
+  moved(bytes: number): number {
+    return Math.max(0, bytes - this.#inheritedBytes);
+  }
+
   save(change: FileState, mayStop = false): Promise<void> {
     this.value = { ...this.value, ...change };
     return this.job.state.save(this.value, mayStop);
@@ -75,7 +82,8 @@ export class State {
     if (this.#looked || this.value.partial || this.job.dryRun || size <= SMALL) return false;
     this.#looked = true;
     const { data: partial } = PARTIAL.safeParse(await this.job.files.take(this.key));
-    if (partial) await this.save({ partial });
+    this.#inheritedBytes = partial?.bytes ?? 0;
+    if (partial) await this.save({ partial: { ...partial, inherited: partial.bytes } });
     return (this.#inherited = partial !== undefined);
   }
 
@@ -90,6 +98,7 @@ export class State {
     // A worker that has been replaced must not remove its successor's work.
     await this.job.confirm();
     await this.job.to.backend.discard?.(partial.path, partial.saved);
+    this.#inheritedBytes = 0;
     await this.forget();
   }
 

@@ -310,6 +310,7 @@ export class Transfer {
   }
 
   #report(done: number, total: number | undefined): void {
-    this.job.progress(Math.min(done, total ?? done), total, this.state.restarts);
+    const bytes = Math.min(done, total ?? done);
+    this.job.progress(bytes, total, this.state.restarts, this.state.moved(bytes));
   }
 }

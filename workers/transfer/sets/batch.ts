@@ -58,6 +58,8 @@ const DONE = z.object({
   lines: z.record(z.string(), z.custom<Line>()),
   /** `wait` is what was left of the file's wait when the attempt ended. */
   tries: z.record(z.string(), TRIES.extend({ wait: z.number() })),
+  /** The bytes that were moved for the files that have lines. */
+  moved: z.number().optional(),
   /** The files from this one on have been handed to other batches, of this many files. */
   split: z.object({ at: z.number(), files: z.number() }).optional(),
 });
@@ -86,7 +88,7 @@ export class Batch {
   readonly #confirm: () => Promise<void>;
   readonly #scheduler: Scheduler;
   /** The bytes so far of the files that are under way. */
-  readonly #moved = new Map<number, number>();
+  readonly #underWay = new Map<number, { done: number; total?: number; moved: number }>();
   /** The files that would begin again if this attempt stopped, though they are large. */
   readonly #unstoppable = new Set<number>();
 
@@ -141,13 +143,14 @@ export class Batch {
       await this.#scheduler.run().finally(() => clearInterval(ticking));
       await splitting;
     } catch (error) {
+      this.#report();
       await this.#keep()
         .then(() => this.#save())
         .catch(ignore);
       throw error;
     }
     await this.#keep();
-    this.#report();
+    this.#report(this.#scheduler.waiting.size === 0);
 
     const [soonest] = [...this.#scheduler.waiting.values()].toSorted((a, b) => a.due - b.due);
     // To wait for the files that were handed off, it is parked and then replayed.
@@ -188,7 +191,8 @@ export class Batch {
     if (!line) return;
     this.#state.lines[index] = line;
     delete this.#state.tries[index];
-    this.#moved.delete(index);
+    this.#state.moved = (this.#state.moved ?? 0) + (this.#underWay.get(index)?.moved ?? 0);
+    this.#underWay.delete(index);
     if (!this.input.dryRun) countFile(line.status);
   }
 
@@ -206,10 +210,10 @@ export class Batch {
       hosts.waitFor(source, taskId, startedAt) ?? hosts.waitFor(destination, taskId, startedAt);
     if (paused) return this.#postpone(index, tries, paused.wait, paused.error);
 
-    const progress: Job['progress'] = (done, total, restarts) => {
+    const progress: Job['progress'] = (done, total, restarts, moved) => {
       hosts.answered(source, startedAt);
       advance(tries, done, restarts);
-      this.#moved.set(index, done);
+      this.#underWay.set(index, { done, total, moved });
       turn.weigh(total ?? done);
     };
     try {
@@ -273,7 +277,9 @@ export class Batch {
       confirm: this.#confirm,
       progress,
     };
-    return lineOf(path, await copyFile(job));
+    const outcome = await copyFile(job);
+    this.#underWay.set(index, { done: 0, ...this.#underWay.get(index), moved: outcome.moved });
+    return lineOf(path, outcome);
   }
 
   #postpone(index: number, tries: Tries, wait: number, why?: Waiting['why']): undefined {
@@ -282,16 +288,23 @@ export class Batch {
     this.#scheduler.waiting.set(index, { due: performance.now() + wait, rank: tries.inARow, why });
   }
 
-  /** Bytes count only if they are moved. */
-  #report(): void {
-    const lines = Object.values(this.#state.lines);
-    const copied = this.input.dryRun ? [] : lines.filter(({ status }) => status === 'copied');
-    const done = [...this.#moved.values(), ...copied.map(({ size = 0 }) => size)].reduce(
-      (sum, bytes) => sum + bytes,
-      0,
-    );
-    const detail: InternalDetail = { bytes: { done, total: done } };
-    this.ctx.progress(lines.length, undefined, detail);
+  /** Bytes count only if they are moved, or may yet be. */
+  #report(final?: boolean): void {
+    const { lines, split } = this.#state;
+    const own = this.items.slice(0, split?.at);
+    const bytes = { done: 0, total: 0 };
+    const transfer = { id: 'batch', bytes: this.#state.moved ?? 0, final };
+    for (const [index, item] of this.input.dryRun ? [] : own.entries()) {
+      const line = lines[index];
+      if (line ? line.status !== 'copied' : !item.from) continue;
+      const file = this.#underWay.get(index);
+      const done = line?.size ?? file?.done ?? 0;
+      bytes.done += done;
+      bytes.total += line ? done : Math.max(done, file?.total ?? item.size ?? 0);
+      transfer.bytes += file?.moved ?? 0;
+    }
+    const detail: InternalDetail = { bytes, transfer };
+    this.ctx.progress(Object.keys(lines).length, own.length, detail);
   }
 
   #saveFile(index: number, state: FileState, mayStop = false): Promise<void> {

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { ignore } from '../../../src/base/errors.js';
 import { digest } from '../../../src/base/id.js';
 import { type CleanupContext, type ToolContext, ToolError } from '../../../src/index.js';
+import type { InternalDetail } from '../../../src/task/attempt.js';
 import type { InternalCheckpoint } from '../../../src/tool/context.js';
 import type { Place } from '../backends/backend.js';
 import { paceOf } from '../file/bandwidth.js';
@@ -62,6 +63,13 @@ export async function runOneFile<Result extends object>(
   if (saved.value?.result) return saved.value.result as Result;
   const task = digest(ctx.taskId, transfer.id);
   let to: Place | undefined;
+  let shown: [done: number, total: number | undefined] | undefined;
+
+  function report(bytes: number, final?: boolean): void {
+    const [done, total] = shown ?? [bytes, bytes];
+    const detail: InternalDetail = { unit: 'bytes', transfer: { id: transfer.id, bytes, final } };
+    ctx.progress(done, total, detail);
+  }
 
   async function attempt(advanced: (bytes: number, restarts: number) => void): Promise<Result> {
     const particulars = await describe();
@@ -83,11 +91,13 @@ export async function runOneFile<Result extends object>(
       signal: ctx.signal,
       pace: paceOf(settings, ctx.signal),
       confirm: confirmer(files, ctx.signal),
-      progress(done, total, restarts) {
+      progress(done, total, restarts, moved) {
         advanced(done, restarts);
-        ctx.progress(done, total, { unit: 'bytes' });
+        shown = [done, total];
+        report(moved);
       },
     });
+    report(outcome.moved, true);
     await backend.sync?.();
     if (!backend.keepsNotes && backend.list) await notes.compact().catch(ignore);
     const { status, replaced } = outcome;

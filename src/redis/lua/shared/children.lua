@@ -6,6 +6,7 @@
 --   items:<id>           <wait id>:in:<n>    the nth item to start: its index, task id and sealed input
 --                        <wait id>:<index>   how the item ended, as JSON, and then its sealed result
 --   ended-parents        the tasks that have ended with live children, for the reconciler to cancel
+-- include usage
 -- include waits
 
 -- How often a parent's progress is published, at most.
@@ -83,12 +84,14 @@ local function report_share(task)
   local bytes, count = share_of(task)
   local reported = task.reportedBytes or NO_BYTES
   local done, total, counted = bytes.done - reported.done, bytes.total - reported.total, count - (task.reportedCount or 0)
-  if done == 0 and total == 0 and counted == 0 then return end
+  local moved = task.partOf and moved_by(task) - (task.reportedMoved or 0) or 0
+  if done == 0 and total == 0 and counted == 0 and moved == 0 then return end
   local parent = load(task.parent)
   if not parent or parent.outcome then return end
 
   task.reportedBytes, task.reportedCount = bytes, count
   local children = parent.children
+  if moved ~= 0 then task.reportedMoved, children.moved = moved_by(task), (children.moved or 0) + moved end
   local sum = children.bytes or NO_BYTES
   children.bytes, children.count = { done = sum.done + done, total = sum.total + total }, (children.count or 0) + counted
   show_progress(parent)
@@ -119,6 +122,7 @@ local function start_child(parent, wait_id, wait)
     keys = {},
   }
   for name, value in pairs(wait.task) do child[name] = value end
+  child.partOf = child.internal and (parent.partOf or parent.tool) or nil
   use_key(child, key_id_of(caller))
   -- Who called is sealed once for all the children, and follows each one's own input.
   create_task(child, input .. ' ' .. caller, key_id_of(input))

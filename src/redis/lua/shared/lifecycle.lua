@@ -7,6 +7,7 @@ local MAX_HISTORY = 20
 
 local function close_attempt(task, ending)
   count('attempts', task.tool, ending)
+  task.slotTime = (task.slotTime or 0) + time_in_slot(task.lock)
   task.history = task.history or {}
   if #task.history == MAX_HISTORY then table.remove(task.history, 1) end
   table.insert(task.history, { worker = task.lock.worker, startedAt = task.lock.since, endedAt = now, ending = ending })
@@ -15,7 +16,7 @@ end
 -- Whether it stores more than its record, arguments and result. A retry that has yet to reach its
 -- maps may have nothing but the children's results that it took over.
 local function has_steps(task)
-  return call('HLEN', key('task', task.id)) > (task.resultBytes and 3 or 2)
+  return call('HLEN', key('task', task.id)) > (has_stored_result(task) and 3 or 2)
     or call('EXISTS', key('items', task.id)) == 1
 end
 
@@ -58,6 +59,7 @@ local function report_ending(task)
   local ended = task_ref(task)
   ended.outcome, ended.duration = task.outcome, math.max(0, task.endedAt - (task.startAt or task.createdAt))
   ended.error = task.error
+  if moved_by(task) > 0 then ended.bytes = moved_by(task) end
   effect('ended', ended)
 end
 
@@ -69,6 +71,8 @@ local function set_outcome(task, outcome, result, label)
   count_live(task, -1)
   count('finished', task.tool, outcome)
   if task.state == 'running' then close_attempt(task, outcome) end
+  count_usage(task)
+  task.transfers = nil
 
   close_waits(task)
   if task.children and task.children.live > 0 then

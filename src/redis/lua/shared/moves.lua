@@ -71,7 +71,7 @@ local function create_task(task, input, key_id)
   task.generation, task.version, task.revision = 0, 1, 1
   task.attempt, task.failures, task.deaths = 0, 0, 0
   task.size, task.sequence = (task.size or 0) + #input, call('INCR', key('sequence'))
-  call('HSET', key('task', task.id), 'input', input)
+  store_on_save(task, 'input', input)
   call('SADD', key('pools'), task.pool)
   use_key(task, key_id)
   count_live(task, 1)

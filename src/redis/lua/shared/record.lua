@@ -1,7 +1,7 @@
 -- Loading, moving and saving a task record. FORMAT, TRANSITIONS and the other constants in
 -- capitals come from src/task.
 -- include index
--- include usage
+-- include quota
 
 -- The reconciler looks for a queued task's job after this long, in case its maker died first.
 -- From then on the task is overdue, and may be given another's slot.
@@ -61,15 +61,23 @@ local function grow(task, bytes)
   task.size = math.max(0, (task.size or 0) + bytes)
 end
 
--- Leaves only the result. UNLINK frees the rest in the background, however many steps there are.
+-- A field and its value, by task, which `save` writes in one command with the record.
+local unsaved = {}
+
+local function store_on_save(task, field, value)
+  unsaved[task] = { field, value }
+end
+
+local function has_stored_result(task)
+  return task.resultBytes and not unsaved[task]
+end
+
+-- Leaves only the result, once the task is saved. UNLINK frees any number of steps in the background.
 local function erase_fields(task)
   local hash = key('task', task.id)
-  call('HDEL', hash, 'input')
-  if call('HLEN', hash) > (task.resultBytes and 2 or 1) then
-    local result = call('HGET', hash, 'result')
-    call('UNLINK', hash)
-    if result then call('HSET', hash, 'result', result) end
-  end
+  local result = has_stored_result(task) and call('HGET', hash, 'result')
+  if result then store_on_save(task, 'result', result) end
+  call('UNLINK', hash)
   if task.asked or task.opened or task.retryOf then call('UNLINK', key('questions', task.id), key('items', task.id)) end
   task.size = task.resultBytes and sealed_size(task.resultBytes)
 end
@@ -136,7 +144,8 @@ local function save(task, keep_timer)
   update_index(task)
   charge(task)
   local hash, json = key('task', task.id), cjson.encode(task)
-  call('HSET', hash, 'record', json)
+  call('HSET', hash, 'record', json, unpack(unsaved[task] or {}))
+  unsaved[task] = nil
   if task.state == 'done' then
     local expiry = expiry_of(task)
     leave_tombstone(task, expiry)
