@@ -24,8 +24,8 @@ const why = (args: string[], env = {}) =>
 test("it shows any owner's failure, children and log, but no arguments, and is audited", async () => {
   const steps = [
     { value: 'ARGUMENT' },
-    { log: ['warn', 'Low on ink.'] },
     { map: ['m', 'once', [{ steps: [] }, { steps: [{ toolError: 'No paper.' }] }]] },
+    { log: ['warn', 'Low on ink.'] },
     { toolError: 'Not printed.' },
   ];
   const { taskId } = await ada.run('resumable', { steps });
