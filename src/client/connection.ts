@@ -65,6 +65,10 @@ export interface ListedTask {
   endedAt?: string;
   parent?: string;
   retryOf?: string;
+  /** Such as "3 of 20 files failed: 2 not_found, 1 forbidden". */
+  failures?: string;
+  /** For a child: which of its map's inputs it was given, from 0. */
+  item?: number;
 }
 
 interface Page {

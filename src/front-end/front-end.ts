@@ -65,7 +65,7 @@ export class FrontEnd {
     const { namespace, processes, pauses } = process;
     const deps = { namespace, processes, pauses, records, index: new TaskIndex(namespace) };
     const operator = {
-      overview: new Overview(deps),
+      overview: new Overview({ ...deps, keepFailed: settings.keepFailed }),
       actions: new Actions({ ...deps, tasks: this.endpoint.api.tasks, log }),
       schedules: new OperatorSchedules(this.endpoint.api.schedules, records, log),
     };

@@ -1,4 +1,5 @@
 import type { Log } from '../base/log/logger.js';
+import { describeCounts, type ErrorLabel } from '../task/error-label.js';
 import type { Telemetry } from '../task/telemetry.js';
 
 const AUDITED = {
@@ -15,7 +16,13 @@ const AUDITED = {
 /** One line for each thing done to a task, a pool or a schedule: who and what, never the arguments or the result. */
 export function keepAuditLog(telemetry: Telemetry, log: Log): void {
   for (const audit of Object.keys(AUDITED) as (keyof typeof AUDITED)[]) {
-    telemetry.on(audit, (fields: object) => log.info({ audit, ...fields }, AUDITED[audit]));
+    telemetry.on(audit, (fields: object) => {
+      const counts = (fields as { error?: ErrorLabel }).error?.counts;
+      log.info(
+        { audit, ...fields, ...(counts && { failures: describeCounts(counts) }) },
+        AUDITED[audit],
+      );
+    });
   }
   telemetry.on('cleanupFailed', (task) => log.error(task, 'The cleanup has been given up'));
 }

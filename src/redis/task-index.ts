@@ -1,6 +1,8 @@
 import { LIVE_STAGES, type Stage, STAGES, type TaskFilter } from '../task/filter.js';
 import { listOf, type LuaList, type Namespace } from './namespace.js';
 
+const RECOVERED = '+recovered';
+
 export interface PageOptions {
   size: number;
   /** The `next` of the page before. */
@@ -13,6 +15,8 @@ export interface PageOptions {
 export interface StageCount {
   stage: Stage;
   tool: string;
+  /** Tasks whose retry has succeeded are counted apart, even if the filter hides them. */
+  recovered: boolean;
   count: number;
 }
 
@@ -42,6 +46,7 @@ export class TaskIndex {
       return options.byStage ? LIVE_STAGES.length - at : 1;
     };
     const ranks = Object.fromEntries(stages.map((stage) => [stage, String(rankOf(stage))]));
+    if (!filter.hideRecovered) for (const stage of stages) ranks[stage + RECOVERED] = ranks[stage]!;
     return this.#list({ stages: ranks, tool, owner, parent, since }, options);
   }
 
@@ -60,14 +65,20 @@ export class TaskIndex {
   }
 
   async #list(which: object, { size, before, counts }: PageOptions): Promise<IndexPage> {
-    type Reply = { found: LuaList<string>; counts: LuaList<StageCount> };
+    type Reply = { found: LuaList<string>; counts: LuaList<Omit<StageCount, 'recovered'>> };
     const args = { ...which, size: size + 1, before, counts };
     const reply = await this.namespace.run<Reply>('list', args);
     const found = listOf(reply.found);
     return {
       ids: found.slice(0, size).map((entry) => entry.split(' ')[1]!),
       next: found.length > size ? found[size - 1] : undefined,
-      counts: listOf(reply.counts).filter(({ count }) => count > 0),
+      counts: listOf(reply.counts)
+        .filter(({ count }) => count > 0)
+        .map(({ stage, ...rest }) => ({
+          ...rest,
+          stage: stage.replace(RECOVERED, '') as Stage,
+          recovered: stage.endsWith(RECOVERED),
+        })),
     };
   }
 }

@@ -25,6 +25,8 @@ export interface TaskFilter {
   parent?: string;
   /** Keeps tasks that ended at this time or later, and live ones that were created then or later. */
   since?: number;
+  /** Leaves out the tasks whose retry has succeeded. */
+  hideRecovered?: boolean;
 }
 
 /** A child's moves are not followed, so that they cost nothing. `stage_of` in Lua does the same. */
@@ -47,6 +49,7 @@ export function matches(record: TaskRecord, filter: TaskFilter): boolean {
     record.tool === tool &&
     record.owner === owner &&
     record.parent === parent &&
+    !(filter.hideRecovered && record.recovered) &&
     (record.endedAt ?? record.createdAt) >= since
   );
 }

@@ -92,6 +92,10 @@ export interface TaskRecord {
   parent?: string;
   root?: string;
   depth?: number;
+  /** For a child: its place among the inputs of its map. `only` if it is alone, as a call's is. */
+  item?: { waitId: string; index: string; only?: true };
+  /** A child that does a share of its parent's `goal`. Its user did not ask for it. */
+  batch?: true;
   /** The 2025 sessions that follow the task, with the time at which each began to. */
   sessions?: Record<string, number>;
   /** The creating session and its progress token. */
@@ -110,6 +114,8 @@ export interface TaskRecord {
   kept?: 'arguments' | 'steps';
   /** The retry that has taken that over. */
   retriedAs?: string;
+  /** That retry, or a retry of it, has succeeded. */
+  recovered?: true;
 }
 
 export interface StoredQuestion {

@@ -1,4 +1,5 @@
 import { isJsonObject, type JsonObject } from '../base/json.js';
+import { countsOf, type FailureCounts } from './error-label.js';
 import { LIMITS } from './limits.js';
 
 /** An MCP `CallToolResult`. */
@@ -17,6 +18,7 @@ export interface Diagnostics {
   outcome: 'failed' | 'unknown';
   message: string;
   nextStep: string;
+  counts?: FailureCounts;
 }
 
 /** How a tool failed, as its caller learns it. */
@@ -84,12 +86,15 @@ export function asMessage(text: string): string {
 /** A tool error's own diagnostics, or else some that are made from its text. */
 export function diagnosticsIn(result: ToolResult): Diagnostics {
   const given = result.structuredContent?.diagnostics;
-  const { kind, outcome, message, nextStep } = isJsonObject(given) ? given : ({} as JsonObject);
+  const fields: JsonObject = isJsonObject(given) ? given : {};
+  const { kind, outcome, message, nextStep } = fields;
+  const counts = countsOf(fields.counts);
   return {
     kind: typeof kind === 'string' ? kind : 'tool_error',
     outcome: outcome === 'unknown' ? outcome : 'failed',
     message: typeof message === 'string' ? message : reasonOf(result),
     nextStep: typeof nextStep === 'string' ? nextStep : DEFAULT_NEXT_STEP,
+    ...(counts && { counts }),
   };
 }
 

@@ -1,4 +1,5 @@
 import { formatDuration, formatSize } from '../base/quantity.js';
+import { describeCounts } from './error-label.js';
 import type { ShownProgress } from './progress.js';
 import type { Question } from './question.js';
 import type { Delay, TaskRecord } from './record.js';
@@ -93,27 +94,51 @@ function describeWait(task: TaskRecord, known: StatusDetails): string {
 }
 
 /** What a task waits for, questions aside. It holds none of a user's text. */
-export function describeWaits({ waits = {}, sleepsUntil }: TaskRecord): string {
+export function describeWaits(task: TaskRecord): string {
+  const { waits = {}, sleepsUntil } = task;
   const until = sleepsUntil ? ` at ${new Date(sleepsUntil).toISOString()}` : '';
   const awaited = [
-    waits.children && 'child tasks',
+    waits.children && (hasBatches(task) ? 'its batches' : 'child tasks'),
     waits.callback && 'a callback',
     waits.sleep && `the end of a sleep${until}`,
   ];
   return `Waiting for ${new Intl.ListFormat('en-GB').format(awaited.filter((part) => typeof part === 'string'))}.`;
 }
 
-/** How far a parent's children have got. The counts stop when the parent ends. */
-export function describeChildren({ children, outcome }: TaskRecord): string | undefined {
-  if (!children) return undefined;
-  const { total, ended, failed, live } = children;
-  const rest = outcome
+function hasBatches({ goal, batch }: TaskRecord): boolean {
+  return Boolean(goal ?? batch);
+}
+
+/**
+ * How far a parent's children have got. The counts stop when the parent ends. A batch succeeds
+ * even if its files fail, so batches that have succeeded are not mentioned.
+ */
+export function describeChildren(task: TaskRecord): { children?: string; batches?: string } {
+  if (!task.children) return {};
+  const { total, ended, failed, live } = task.children;
+  const rest = task.outcome
     ? { unfinished: total - ended }
     : { live, 'not started': total - ended - live };
-  const counts = Object.entries({ succeeded: ended - failed, failed, ...rest })
-    .filter(([, count]) => count > 0)
-    .map(([name, count]) => `${count} ${name}`);
-  return counts.length > 0 ? `${total} in all: ${counts.join(', ')}` : 'none';
+  const listed = (counts: object): string =>
+    Object.entries(counts)
+      .flatMap(([name, count]) => (count > 0 ? `${count} ${name}` : []))
+      .join(', ');
+  if (hasBatches(task)) return { batches: listed({ failed, ...rest }) || undefined };
+  const counts = listed({ succeeded: ended - failed, failed, ...rest });
+  return { children: counts ? `${total} in all: ${counts}` : 'none' };
+}
+
+/** How much of an ended task's work has failed, if that is known. It holds none of a user's text. */
+export function describeFailures(task: TaskRecord): string | undefined {
+  const { error, outcome, children } = task;
+  if (error?.counts) return describeCounts(error.counts);
+  if (outcome !== 'succeeded' || !children?.failed || hasBatches(task)) return undefined;
+  return `${children.failed} of ${children.total} ${children.total === 1 ? 'child' : 'children'} failed`;
+}
+
+/** Which of its map's inputs a child was given, from 0. */
+export function itemOf({ item, batch }: TaskRecord): number | undefined {
+  return item && !item.only && !batch ? Number(item.index) : undefined;
 }
 
 function describeDelay(task: TaskRecord, delay: Delay, reason = ''): string {

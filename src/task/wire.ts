@@ -43,10 +43,13 @@ export interface WireTask {
     [PROGRESS_META]?: ShownProgress;
     /** Only on a task that has printed something. `inStatus` if `statusMessage` is its latest line. */
     [OUTPUT_META]?: { cursor: number; inStatus?: true };
-    /** Only on a task that is linked to others, or has waits other than questions. */
+    /** Only on a task that is linked to others, has counts of failures, or has waits other than questions. */
     [WORKFLOW_META]?: Partial<
-      Record<'parent' | 'children' | 'waits' | 'retryOf' | 'retriedAs', string>
-    >;
+      Record<
+        'parent' | 'children' | 'batches' | 'failures' | 'waits' | 'retryOf' | 'retriedAs',
+        string
+      >
+    > & { item?: number };
     /** Only on a task that has ended without a result. */
     [DIAGNOSTICS_META]?: Diagnostics;
   };

@@ -1,6 +1,7 @@
 import type { JsonObject } from '../base/json.js';
 import { type Duration, formatDuration, parseDuration } from '../base/quantity.js';
 import { sourceLine } from '../base/source-line.js';
+import { countsOf, type FailureCounts } from '../task/error-label.js';
 import { DEFAULT_NEXT_STEP, type Diagnostics, type Failure } from '../task/result.js';
 
 // A tools module may have loaded its own copy of this package, so `instanceof` goes by a mark.
@@ -19,6 +20,8 @@ export interface ToolErrorOptions {
   outcome?: 'failed' | 'unknown';
   /** What the model or its user can do about it. */
   nextStep?: string;
+  /** How many of its files, rows or the like have failed, by kind. An operator sees these. */
+  counts?: FailureCounts;
   /** Never shown to the client. */
   cause?: unknown;
 }
@@ -37,7 +40,8 @@ export class ToolError extends Error {
     super(message, 'cause' in options ? { cause: options.cause } : undefined);
     const { kind = 'tool_error', outcome = 'failed' } = options;
     const { nextStep = DEFAULT_NEXT_STEP } = options;
-    this.diagnostics = { kind, outcome, message, nextStep };
+    const counts = countsOf(options.counts);
+    this.diagnostics = { kind, outcome, message, nextStep, ...(counts && { counts }) };
     Object.defineProperty(this, TOOL_ERROR, { value: true });
   }
 }

@@ -4,7 +4,8 @@ import { stageOf } from '../../src/task/filter.js';
 export function indexEntriesOf(task: any): string[] {
   const { id, tool, owner, parent, outcome, createdAt, endedAt = createdAt } = task;
   const position = (time: number) => `${time}.${String(task.sequence % 10_000).padStart(4, '0')}`;
-  const listed = (scope: string) => `${scope} ${stageOf(task)} ${tool} ${position(endedAt)} ${id}`;
+  const stage = stageOf(task) + (task.recovered ? '+recovered' : '');
+  const listed = (scope: string) => `${scope} ${stage} ${tool} ${position(endedAt)} ${id}`;
   const own = `${Buffer.byteLength(owner)}:${owner}`;
   if (!parent)
     return [listed('*'), listed(own), `=${id}`, `@${own} - - ${position(createdAt)} ${id}`];

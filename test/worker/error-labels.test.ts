@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
-import { labelOf } from '../../src/task/error-label.js';
+import { countsOf, describeCounts, labelOf } from '../../src/task/error-label.js';
+import { ToolError } from '../../src/tool/errors.js';
+import { count, emptyTally, failureCounts } from '../../workers/transfer/sets/report.js';
 import { deploy } from '../support/deployment.js';
 import { Wire2026 } from '../support/wire.js';
 
@@ -25,6 +27,14 @@ test("an error's kind or class is on the record and in the log, for an ending an
     expect((await logged(taskId, /Task ended/)).error).toEqual(error);
   }
 
+  const counts = { unit: 'rows', total: 9, failed: { bad_date: 1, 'ada@example.com': 2 } };
+  const counted = { ...raw, structuredContent: { diagnostics: { counts } } };
+  const { taskId } = await client.run('typed', { steps: [{ raw: counted }] });
+  const failures = '3 of 9 rows failed: 1 bad_date, 2 other';
+  expect(await logged(taskId, /Task ended/)).toMatchObject({ failures });
+  expect((await client.get(taskId))._meta).toMatchObject({ 'longhaul/workflow': { failures } });
+  expect(JSON.stringify(await longhaul.record(taskId))).not.toContain('ada@');
+
   const delayed = await client.create('resumable', { steps: [{ later: '1m' }] });
   const error = { class: 'RetryLater' };
   expect((await longhaul.reaches(delayed, 'delayed')).delay.error).toEqual(error);
@@ -41,3 +51,37 @@ test.each([
   '',
   404,
 ])('%j is no label', (word) => expect(labelOf('kind', word)).toBeUndefined());
+
+test('counts keep the eight most frequent kinds, however often they are checked', () => {
+  const failed = Object.fromEntries([...'abcdefghij'].map((kind, at) => [kind, at + 1]));
+  const counts = { unit: 'rows', total: 99, failed: { other: 20, none: 0, ...failed } };
+  const { diagnostics } = new ToolError('No.', { counts });
+  expect(describeCounts(countsOf(diagnostics.counts)!)).toBe(
+    '75 of 99 rows failed: 10 j, 9 i, 8 h, 7 g, 6 f, 5 e, 4 d, 3 c, 23 other',
+  );
+});
+
+test.each([
+  { unit: "ada's files" },
+  { total: 1 },
+  { total: '3' },
+  { total: 4111111111111111 },
+  { failed: {} },
+  { failed: [2] },
+  { failed: { a: 1.5 } },
+  { failed: { a: 2, b: -1 } },
+  { failed: { a: 'private' } },
+])('counts with %j are left out', (change) =>
+  expect(countsOf({ unit: 'files', total: 3, failed: { a: 2 }, ...change })).toBeUndefined(),
+);
+
+test('a copy counts all its failures by kind, and as other those whose kind its plan lacks', () => {
+  const tally = emptyTally();
+  for (let at = 0; at < 30; at++)
+    count(tally, { path: 'a', status: 'failed', kind: at < 25 ? 'not_found' : 'forbidden' });
+  count(tally, { path: 'b', status: 'copied' });
+  const failed = { not_found: 25, forbidden: 5 };
+  expect(failureCounts(tally)).toEqual({ unit: 'files', total: 31, failed });
+  const { moreFailures: _, ...older } = tally;
+  expect(failureCounts(older)!.failed).toEqual({ not_found: 20, other: 10 });
+});

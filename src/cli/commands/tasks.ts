@@ -102,13 +102,13 @@ async function newest(
 }
 
 function printTasks(tasks: ListedTask[]): void {
-  const rows = tasks.map(({ taskId, tool, status, createdAt, outcome = '-', statusMessage }) => [
+  const rows = tasks.map(({ taskId, tool, status, createdAt, outcome = '-', ...task }) => [
     taskId,
     tool,
     status,
     createdAt,
     outcome,
-    statusMessage,
+    (task.item === undefined ? '' : `Item ${task.item}: `) + (task.failures ?? task.statusMessage),
   ]);
   printTable([['TASK', 'TOOL', 'STATUS', 'CREATED', 'OUTCOME', 'MESSAGE'], ...rows]);
 }
@@ -118,18 +118,22 @@ async function show(id: string, flags: ClientFlags): Promise<void> {
   const task = await connection.getTask(id.trim());
   if (flags.json) return printJson(withoutEnvelope(task));
   const outcome = outcomeOf(task);
-  const { parent, children, waits, retryOf, retriedAs } = task._meta?.[WORKFLOW_META] ?? {};
+  const { parent, item, children, batches, failures, waits, retryOf, retriedAs } =
+    task._meta?.[WORKFLOW_META] ?? {};
   const fields = {
     task: task.taskId,
     status: outcome ? STATUS_OF[outcome] : task.status,
     outcome,
     message: task.statusMessage,
+    failures,
     created: task.createdAt,
     updated: task.lastUpdatedAt,
     // A parked task's message says what it waits for already, unless it has a question.
     waits: waits && !task.statusMessage.includes(waits) && waits,
     parent,
+    item: item?.toString(),
     children,
+    batches,
     'retry of': retryOf,
     'retried as': retriedAs,
   };
@@ -137,7 +141,7 @@ async function show(id: string, flags: ClientFlags): Promise<void> {
     ...Object.entries(fields).flatMap(([name, text]) => (text ? [[name, text]] : [])),
     ...questionsIn(task).map(({ key, message }) => ['question', `${key}: ${message}`]),
   ]);
-  if (children) await showChildren(connection, task.taskId);
+  if (children ?? batches) await showChildren(connection, task.taskId);
   if (!task.result || task.result.isError) return;
   console.log();
   printResult(task.result);

@@ -3,6 +3,7 @@ import { InvalidRequest } from '../../base/errors.js';
 import type { JsonObject } from '../../base/json.js';
 import { isAnonymous } from '../../task/owner.js';
 import { OUTCOMES, STATUSES } from '../../task/states.js';
+import { describeFailures, itemOf } from '../../task/status-message.js';
 import { checkNow } from '../../tool/schema.js';
 import type { FrontEndApi } from '../tasks/api.js';
 import type { Caller } from '../tasks/caller.js';
@@ -46,5 +47,7 @@ function entryOf(task: TaskSnapshot): JsonObject {
     outcome,
     endedAt: endedAt && new Date(endedAt).toISOString(),
     retryOf,
+    failures: describeFailures(task.record),
+    item: itemOf(task.record),
   };
 }

@@ -4,7 +4,6 @@ import type { Namespace } from '../../redis/namespace.js';
 import type { Processes } from '../../redis/processes.js';
 import { readStatistics } from '../../redis/statistics.js';
 import { LIVE_STAGES } from '../../task/filter.js';
-import { retryObstacle } from '../../task/retry.js';
 import { OUTCOMES } from '../../task/states.js';
 import { describeChildren, describeWaits } from '../../task/status-message.js';
 import { findTask, type Query, search, type SearchDeps } from './search.js';
@@ -13,6 +12,7 @@ import { type ViewContext, type TaskView, timelineOf, viewOf } from './views.js'
 export interface OverviewDeps extends SearchDeps {
   namespace: Namespace;
   processes: Processes;
+  keepFailed: boolean;
 }
 
 const PAGE_SIZE = 200;
@@ -39,11 +39,13 @@ export class Overview {
     return {
       namespace: namespace.name,
       version: VERSION,
+      keepFailed: this.deps.keepFailed,
       frontEnds: context.running.filter(({ role }) => role === 'front end').length,
       workers: context.running.filter(({ role }) => role === 'worker').length,
       pools: statistics.pools.map((pool) => ({
         ...pool,
         oldestWait: formatDuration(pool.oldestWait),
+        draining: drainingIn(pool.pool, context),
       })),
       waits: statistics.waits,
       schedules: statistics.schedules,
@@ -55,16 +57,15 @@ export class Overview {
 
   async task(taskId: string): Promise<object> {
     const record = await findTask(this.deps, taskId);
+    // After the record, or a worker that has just started would seem to have gone.
+    if (record.lock) await this.deps.processes.refresh();
     const context = this.#context();
     return {
       ...viewOf(record, context),
-      retryObstacle: retryObstacle(record),
       timeline: timelineOf(record, context),
       waits: record.waits && describeWaits(record),
-      children: record.children && {
-        counts: describeChildren(record),
-        tasks: await this.#children(record.id, context),
-      },
+      ...describeChildren(record),
+      kept: record.children && (await this.#children(record.id, context)),
     };
   }
 
@@ -76,15 +77,21 @@ export class Overview {
   }
 
   /** Ended children have room of their own, or a large map's queue would hide its failures. */
-  async #children(parent: string, context: ViewContext): Promise<TaskView[]> {
+  async #children(
+    parent: string,
+    context: ViewContext,
+  ): Promise<{ tasks: TaskView[]; total: number }> {
     const { index, records } = this.deps;
     const pages = await Promise.all(
       [LIVE_STAGES, OUTCOMES].map((stages) =>
-        index.page({ parent, stages }, { size: MAX_CHILDREN }),
+        index.page({ parent, stages }, { size: MAX_CHILDREN, counts: stages === OUTCOMES }),
       ),
     );
     const children = await records.readMany([...new Set(pages.flatMap(({ ids }) => ids))]);
-    return children.map((child) => viewOf(child, context));
+    return {
+      tasks: children.map((child) => viewOf(child, context)),
+      total: pages.flatMap(({ counts }) => counts).reduce((sum, { count }) => sum + count, 0),
+    };
   }
 
   #context(): ViewContext {
@@ -96,4 +103,12 @@ export class Overview {
       paused: processes.paused,
     };
   }
+}
+
+/** How many of a pool's tasks run on workers that are stopping, and so offer no slots. */
+function drainingIn(pool: string, { running }: ViewContext): number {
+  return running.reduce(
+    (sum, { pools }) => sum + (pools[pool]?.slots === 0 ? pools[pool].used : 0),
+    0,
+  );
 }

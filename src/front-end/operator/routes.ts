@@ -1,6 +1,8 @@
+import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { ServerResponse } from 'node:http';
 import express, { type Request, type RequestHandler, type Response } from 'express';
+import type { z } from 'zod';
 import { messageOf, Unavailable } from '../../base/errors.js';
 import type { Log } from '../../base/log/logger.js';
 import { RpcError } from '../../base/net/json-rpc.js';
@@ -15,7 +17,7 @@ import { type OperatorSchedules, SCHEDULE_ID, SCHEDULE_QUERY } from './schedules
 import { QUERY, type Query } from './search.js';
 
 const STYLES = ['page', 'schedules', 'list', 'panel'];
-const SCRIPTS = [...STYLES, 'address', 'api', 'actions', 'format', 'draw', 'pools'];
+const SCRIPTS = [...STYLES, 'address', 'api', 'actions', 'dialog', 'format', 'draw', 'pools'];
 /** They hold no data, so anyone may have them: the page must load in order to ask for the token. */
 const FILES = [
   { path: '/', name: 'page.html', type: 'text/html' },
@@ -27,9 +29,12 @@ const FILES = [
 ];
 const MAX_BODY = 16 * 1024;
 
+/** The one inline script of page.html, which must run even where the page's links lead nowhere. */
+const ADD_SLASH = "if (!location.pathname.endsWith('/')) location.pathname += '/';";
+const ADD_SLASH_HASH = createHash('sha256').update(ADD_SLASH).digest('base64');
+
 const HEADERS = {
-  'content-security-policy':
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  'content-security-policy': `default-src 'none'; script-src 'self' 'sha256-${ADD_SLASH_HASH}'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'`,
   'cross-origin-resource-policy': 'same-origin',
   'x-content-type-options': 'nosniff',
   'cache-control': 'no-store',
@@ -83,7 +88,7 @@ export function operatorRoutes(
       actions.apply(action, queryOf(request), checked(BATCH, await readBody(request, MAX_BODY))),
     );
   }
-  api('GET', 'schedules', (request) => schedules.page(checked(SCHEDULE_QUERY, paramsOf(request))));
+  api('GET', 'schedules', (request) => schedules.page(filterOf(SCHEDULE_QUERY, request)));
   api('POST', 'schedules/run', async (request) => schedules.run(await scheduleOf(request)));
   for (const change of ['pause', 'resume', 'remove'] as const) {
     api('POST', `schedules/${change}`, async (request) =>
@@ -114,11 +119,21 @@ function urlOf({ originalUrl }: Request): URL {
 }
 
 function paramsOf(request: Request): Record<string, string> {
-  return Object.fromEntries(urlOf(request).searchParams);
+  return Object.fromEntries([...urlOf(request).searchParams].filter(([, value]) => value));
 }
 
 function queryOf(request: Request): Query {
-  return checked(QUERY, paramsOf(request));
+  return filterOf(QUERY, request);
+}
+
+/** People type and edit these addresses, so a mistake is named in their terms. */
+function filterOf<T>(schema: z.ZodType<T>, request: Request): T {
+  const params = paramsOf(request);
+  const result = schema.safeParse(params);
+  if (result.success) return result.data;
+  const { path, message } = result.error.issues[0]!;
+  const name = String(path[0]);
+  throw new OperatorError(400, `The filter's ${name} cannot be "${params[name]}": ${message}.`);
 }
 
 async function scheduleOf(request: Request): Promise<string> {

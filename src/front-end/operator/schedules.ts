@@ -12,7 +12,7 @@ import { RunNotMade } from '../tasks/create-task.js';
 import { OperatorError } from './access.js';
 
 export const SCHEDULE_QUERY = z.object({
-  schedules: z.enum(['paused', 'failing']).optional(),
+  schedules: z.enum(['paused', 'failing'], 'use paused or failing').optional(),
   after: z.string().optional(),
 });
 export const SCHEDULE_ID = z.object({ id: z.string() });

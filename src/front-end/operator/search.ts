@@ -19,16 +19,20 @@ const STATUSES: Record<string, readonly Stage[]> = {
 
 /** The page's filter, as its URL and the API's have it. */
 export const QUERY = z.object({
-  status: z.enum(Object.keys(STATUSES)).default('live'),
+  status: z
+    .enum(Object.keys(STATUSES), `use one of ${Object.keys(STATUSES).toSorted().join(', ')}`)
+    .default('live'),
   tool: z.string().optional(),
   owner: z.string().optional(),
   /** How far back to look. */
   since: z
     .string()
-    .regex(/^\d{1,4}[smhd]$/, 'use a duration, such as 12h')
+    .regex(/^\d{1,4}[smhd]$/, 'use a duration such as 30m, 12h or 7d')
     .transform(parseDuration)
     .optional(),
   parent: z.string().refine(isId, "use a task's whole id").optional(),
+  /** Leaves out the tasks whose retry has succeeded. */
+  recovered: z.literal('hide', 'use "hide", or leave it out').optional(),
   /** The start of an id. It overrides the rest. */
   id: z
     .string()
@@ -50,6 +54,8 @@ export interface Found {
   total: number;
   /** How many would match under each status. */
   counts: Record<string, number>;
+  /** How many tasks of the status have had a retry that succeeded, hidden or not. */
+  recovered: number;
   /** The tools that have tasks under the rest of the filter. */
   tools: string[];
 }
@@ -66,7 +72,7 @@ export async function search(
     const found = await records.readMany(
       isId(id) ? [id] : await index.idsBeginning(id, options.size),
     );
-    return { records: found, total: found.length, counts: {}, tools: [] };
+    return { records: found, total: found.length, counts: {}, recovered: 0, tools: [] };
   }
 
   const filter = filterOf(query, now);
@@ -76,14 +82,19 @@ export async function search(
     counts: true,
   });
   const ofTool = counts.filter(({ tool }) => tool === (filter.tool ?? tool));
+  const shown = ofTool.filter(({ recovered }) => !(recovered && filter.hideRecovered));
   const byStatus = Object.fromEntries(
-    Object.entries(STATUSES).map(([status, stages]) => [status, sumOf(ofTool, stages)]),
+    Object.entries(STATUSES).map(([status, stages]) => [status, sumOf(shown, stages)]),
   );
   return {
     records: (await records.readMany(ids)).filter((record) => matches(record, filter)),
     next,
     total: byStatus[query.status]!,
     counts: byStatus,
+    recovered: sumOf(
+      ofTool.filter(({ recovered }) => recovered),
+      STATUSES[query.status]!,
+    ),
     tools: [...new Set(counts.map(({ tool }) => tool))].toSorted(),
   };
 }
@@ -99,11 +110,15 @@ export function stillMatches(record: TaskRecord, { id, status }: Query): boolean
   return id !== undefined || matches(record, { stages: STATUSES[status] });
 }
 
-function filterOf({ status, tool, owner, since, parent }: Query, now: number): TaskFilter {
+function filterOf(
+  { status, tool, owner, since, parent, recovered }: Query,
+  now: number,
+): TaskFilter {
   return {
     stages: STATUSES[status],
     tool,
     since: since === undefined ? undefined : now - since,
+    hideRecovered: recovered === 'hide',
     ...(parent ? { parent } : { owner }),
   };
 }

@@ -3,12 +3,15 @@ import { placeOf, type ProcessInfo } from '../../redis/processes.js';
 import type { ErrorLabel } from '../../task/error-label.js';
 import { progressOf } from '../../task/progress.js';
 import type { TaskRecord } from '../../task/record.js';
+import { type RetryObstacle, retryObstacle } from '../../task/retry.js';
 import type { AttemptEnding, Outcome } from '../../task/states.js';
 import {
   describeEnding,
+  describeFailures,
   describeProgress,
   describeStatus,
   describeWaits,
+  itemOf,
 } from '../../task/status-message.js';
 
 /** The time and the live processes when a view is made. */
@@ -29,8 +32,10 @@ export interface TaskView {
   pool: string;
   owner: string;
   parent?: string;
+  item?: number;
+  batch?: true;
   /** `asking` is any live task with an open question, and `parked` one that has only other waits. */
-  status: 'running' | 'asking' | 'parked' | 'delayed' | 'held' | 'queued' | Outcome;
+  status: 'running' | 'worker_gone' | 'asking' | 'parked' | 'delayed' | 'held' | 'queued' | Outcome;
   /** What it is doing, or waiting for. */
   detail: string;
   /** From 0 to 1, if the tool has named a total. */
@@ -40,6 +45,8 @@ export interface TaskView {
   attempt: number;
   retryOf?: string;
   retriedAs?: string;
+  recovered?: true;
+  retryObstacle?: RetryObstacle;
   createdAt: number;
   startAt?: number;
   endedAt?: number;
@@ -50,7 +57,7 @@ export interface TaskView {
 
 /** A period of a task's life: an attempt, or the wait before one. */
 export interface TimelineEntry {
-  kind: 'waiting' | 'running' | 'omitted' | AttemptEnding;
+  kind: 'waiting' | 'running' | 'worker_gone' | 'omitted' | AttemptEnding;
   attempt?: number;
   worker?: string;
   /** What a task that is parked now waits for. The record does not keep this for earlier waits. */
@@ -68,13 +75,17 @@ export function viewOf(record: TaskRecord, context: ViewContext): TaskView {
     pool,
     owner,
     parent,
-    status: statusOf(record),
+    item: itemOf(record),
+    batch: record.batch,
+    status: statusOf(record, context),
     detail: detailOf(record, context),
     fraction: progress?.total ? Math.min(progress.done / progress.total, 1) : undefined,
     error: outcome ? record.error : record.delay?.error,
     attempt,
     retryOf: record.retryOf,
     retriedAs: record.retriedAs,
+    recovered: record.recovered,
+    retryObstacle: retryObstacle(record),
     createdAt,
     startAt: record.startAt,
     endedAt,
@@ -86,10 +97,9 @@ export function viewOf(record: TaskRecord, context: ViewContext): TaskView {
 /** From the task's creation to its end, or to now, with no gaps. */
 export function timelineOf(record: TaskRecord, context: ViewContext): TimelineEntry[] {
   const { history = [], lock, outcome, endedAt = context.now } = record;
+  const ending: TimelineEntry['kind'] = hasLostWorker(record, context) ? 'worker_gone' : 'running';
   const running =
-    lock && !outcome
-      ? [{ worker: lock.worker, startedAt: lock.since, endedAt, ending: 'running' as const }]
-      : [];
+    lock && !outcome ? [{ worker: lock.worker, startedAt: lock.since, endedAt, ending }] : [];
   const attempts = [...history, ...running];
   // A record keeps only its latest attempts.
   const omitted = Math.max(0, record.attempt - attempts.length);
@@ -119,16 +129,29 @@ function describeWorker(id: string, { running }: ViewContext): string {
   return `${place.host}, pid ${place.pid}${alive ? '' : ' (gone)'}`;
 }
 
-function statusOf({ outcome, questions, state }: TaskRecord): TaskView['status'] {
+/** The record says `running` until the lock of a worker that has died runs out. */
+function hasLostWorker({ lock, outcome }: TaskRecord, { running }: ViewContext): boolean {
+  return lock !== undefined && !outcome && !running.some(({ id }) => id === lock.worker);
+}
+
+function statusOf(record: TaskRecord, context: ViewContext): TaskView['status'] {
+  const { outcome, questions, state } = record;
+  if (hasLostWorker(record, context)) return 'worker_gone';
   return outcome ?? (questions || state === 'done' ? 'asking' : state);
 }
 
 function detailOf(record: TaskRecord, context: ViewContext): string {
   const { outcome, state, questions } = record;
+  const failures = describeFailures(record);
+  if (failures) return failures;
   if (outcome && state !== 'done') return 'Ended; stopping or cleaning up.';
   if (outcome === 'failed') return "The worker's log has the error, under the task's id.";
   if (outcome) return describeEnding(record, outcome);
   const progress = progressOf(record, context.now);
+  if (hasLostWorker(record, context)) {
+    const soFar = progress ? ` So far: ${describeProgress({ ...progress, rate: undefined })}` : '';
+    return `Its worker has gone. Waiting for its lock to expire.${soFar}`;
+  }
   if (!questions) {
     return describeStatus(record, {
       progress,

@@ -104,14 +104,15 @@ export function endWith(result: ToolResult, maxBytes = Infinity): FinalEnding {
     return resultRefused('result_too_large', `its result of ${formatSize(bytes)} is over ${limit}`);
   }
   if (!result.isError) return { kind: 'succeeded', final: true, result, bytes };
-  const label = labelOf('kind', diagnosticsIn(result).kind);
+  const { kind, counts } = diagnosticsIn(result);
+  const label = labelOf('kind', kind);
   return {
     kind: 'tool_error',
     final: true,
     result,
     bytes,
     message: describeToolError(result),
-    label,
+    label: counts ? { ...label, counts } : label,
   };
 }
 

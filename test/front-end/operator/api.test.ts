@@ -164,13 +164,13 @@ test('a parent shows its waits and some of its children, which link back to it',
   const counts = '17 in all: 1 succeeded, 1 failed, 12 live, 3 not started';
   const parent = await until(async () => {
     const { body } = await ask(`tasks/${taskId}`);
-    const settled = body.children?.counts === counts && body.children.tasks.length === 11;
+    const settled = body.children === counts && body.kept.tasks.length === 11;
     return settled && body.status === 'parked' && body.timeline.at(-1).awaited && body;
   });
   const awaited = /^Waiting for child tasks, a callback and the end of a sleep at 2/;
   expect(parent.detail).toMatch(awaited);
   expect(parent.timeline.at(-1).awaited).toMatch(awaited);
-  expect(parent.children.tasks).toMatchObject([
+  expect(parent.kept.tasks).toMatchObject([
     ...Array.from({ length: 10 }, () => ({ parent: taskId, status: 'queued' })),
     { parent: taskId, status: 'tool_error' },
   ]);
@@ -181,7 +181,7 @@ test('a parent shows its waits and some of its children, which link back to it',
   expect(JSON.stringify([overview, parent])).not.toContain('private');
 
   await client.cancel(taskId);
-  expect((await ask(`tasks/${taskId}`)).body.children.counts).toBe(
+  expect((await ask(`tasks/${taskId}`)).body.children).toBe(
     '17 in all: 1 succeeded, 1 failed, 15 unfinished',
   );
 });
@@ -251,9 +251,9 @@ test('an action leaves a task that no longer matches, and says why of each that 
 });
 
 test.each([
-  ['overview?status=broken', undefined, 400, /status: .*"failures"/],
-  ['overview?since=yesterday', undefined, 400, /since: use a duration/],
-  ['overview?parent=abc', undefined, 400, /parent: use a task's whole id/],
+  ['overview?status=broken', undefined, 400, /status cannot be "broken": .* failures,/],
+  ['overview?since=yesterday', undefined, 400, /since cannot be "yesterday": use a duration/],
+  ['overview?parent=abc', undefined, 400, /parent cannot be "abc": use a task's whole id/],
   ['cancel', { ids: Array(51).fill('0'.repeat(32)) }, 400, /ids: .*50/],
   ['cancel', {}, 400, /ids/],
   ['pools/missing/pause', {}, 404, /no pool "missing"/],

@@ -1,4 +1,4 @@
-import { type Browser, chromium, type Locator } from 'playwright-core';
+import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
 import { program } from '../../support/programs.js';
 
@@ -32,3 +32,9 @@ export async function visit(
 
 export const expectText = (locator: Locator, pattern: RegExp) =>
   expect.poll(() => locator.innerText(), { timeout: 45_000 }).toMatch(pattern);
+
+export const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
+
+/** The link to a task in the operator page's list. */
+export const linkTo = (page: Page, taskId: string) =>
+  page.locator('#tasks').getByRole('link', { name: taskId.slice(0, 8) });

@@ -6,7 +6,7 @@ import { deploy } from '../../support/deployment.js';
 import { startOrigin } from '../../support/origin.js';
 import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
-import { expectText, openBrowser, visit } from './browser.js';
+import { button, expectText, linkTo, openBrowser, visit } from './browser.js';
 
 const env = {
   LONGHAUL_TOKENS: 'ada:a,bob:b',
@@ -30,9 +30,6 @@ async function start() {
 
 const many = (length: number, make: () => Promise<string>) =>
   Promise.all(Array.from({ length }, make));
-const linkTo = (page: Page, taskId: string) =>
-  page.locator('#tasks').getByRole('link', { name: taskId.slice(0, 8) });
-const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
 const focused = (page: Page) => page.locator(':focus');
 const scrolled = (page: Page) => page.evaluate<number>('scrollY');
 

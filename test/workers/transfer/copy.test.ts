@@ -107,6 +107,7 @@ describe('a set from a web server', () => {
       failures: [{ path: 'd1/f100.bin', kind: 'not_found' }],
       diagnostics: {
         kind: 'incomplete',
+        counts: { unit: 'files', total: 200, failed: { not_found: 1 } },
         message: '1 of 200 files failed: d1/f100.bin (not_found). The others are in place.',
       },
     });

@@ -1,5 +1,6 @@
 import { channel } from 'node:diagnostics_channel';
 import { z } from 'zod';
+import { countsOf, type FailureCounts } from '../../../src/task/error-label.js';
 import type { Outcome } from '../file/copy-file.js';
 
 const MAX_FAILURES = 20;
@@ -19,7 +20,8 @@ export interface Line {
   message?: string;
 }
 
-export const TALLY = z.object({
+/** What a copy's result says of its files. */
+export const TOTALS = z.object({
   copied: z.number(),
   replaced: z.number().describe('How many of those took the place of another file.'),
   skipped: z.number(),
@@ -31,6 +33,10 @@ export const TALLY = z.object({
     .array(z.object({ path: z.string(), kind: z.string(), message: z.string() }))
     .describe(`The first ${MAX_FAILURES}.`),
   warnings: z.number().optional().describe('How many lines of the report have a "warning".'),
+});
+export const TALLY = TOTALS.extend({
+  /** How many there are of each kind, after those in `failures`. */
+  moreFailures: z.record(z.string(), z.number()).optional(),
 });
 export type Tally = z.infer<typeof TALLY>;
 
@@ -49,7 +55,22 @@ export function count(
   if (status === 'copied') tally.bytes += size;
   if (status === 'failed' && tally.failed <= MAX_FAILURES)
     tally.failures.push({ path: path.slice(0, 1024), kind, message });
+  else if (status === 'failed') addOne((tally.moreFailures ??= {}), kind);
   if (warning) tally.warnings = (tally.warnings ?? 0) + 1;
+}
+
+export function failureCounts(tally: Tally): FailureCounts | undefined {
+  const { copied, skipped, deleted = 0, failures, moreFailures } = tally;
+  const failed = { ...moreFailures };
+  for (const { kind } of failures) addOne(failed, kind);
+  // A plan that an older release stored has the kinds of only its first failures.
+  const other = Object.values(failed).reduce((rest, known) => rest - known, tally.failed);
+  const total = copied + skipped + deleted + tally.failed;
+  return countsOf({ unit: 'files', total, failed: { other, ...failed } });
+}
+
+function addOne(counts: Record<string, number>, kind: string): void {
+  counts[kind] = (counts[kind] ?? 0) + 1;
 }
 
 export function lineOf(path: string, { status, replaced, file, sha256, source }: Outcome): Line {

@@ -8,7 +8,7 @@ import { CHECKSUM } from '../checksum.js';
 import type { Connections } from '../places/connections.js';
 import { Places } from '../places/places.js';
 import { cleanUpSet, copySet, type SetResult } from '../sets/copy-set.js';
-import { TALLY } from '../sets/report.js';
+import { failureCounts, TOTALS } from '../sets/report.js';
 import { OVERWRITE_ARGUMENT } from './one-file.js';
 
 /** A host may show nothing of a failed copy but its message, so that names some of the files. */
@@ -94,7 +94,7 @@ export function copyTool(connections: Connections): Tool {
       'Copy a dataset, a model repository, a folder or a list of files, on all workers at once. It survives restarts, ' +
       'and checks every checksum that the source gives. Calling it again copies only what "to" lacks or has changed.',
     inputSchema: INPUT,
-    outputSchema: TALLY.extend({
+    outputSchema: TOTALS.extend({
       report: STORED_FILE.extend({ expiresAt: z.string() }).describe(
         'JSON lines, one for each file. Read it with preview_file.',
       ),
@@ -147,9 +147,13 @@ function diagnosticsOf(result: SetResult, dryRun: boolean): JsonObject | undefin
 }
 
 function resultOf(result: SetResult, dryRun: boolean): ReturnType<typeof rawResult> {
-  const { tooMany: _tooMany, ...shown } = result;
+  const { tooMany: _tooMany, moreFailures: _moreFailures, ...shown } = result;
   const diagnostics = diagnosticsOf(result, dryRun);
-  const structuredContent = { ...shown, ...(diagnostics && { diagnostics }) };
+  const counts = failureCounts(result);
+  const structuredContent = {
+    ...shown,
+    ...(diagnostics && { diagnostics: { ...diagnostics, ...(counts && { counts }) } }),
+  };
   return rawResult({
     content: [{ type: 'text', text: JSON.stringify(structuredContent) }],
     structuredContent,

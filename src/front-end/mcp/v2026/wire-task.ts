@@ -1,6 +1,12 @@
 import type { JsonObject } from '../../../base/json.js';
 import { type Ability, canAsk, type Question } from '../../../task/question.js';
-import { describeChildren, describeWaits, diagnosticsOf } from '../../../task/status-message.js';
+import {
+  describeChildren,
+  describeFailures,
+  describeWaits,
+  diagnosticsOf,
+  itemOf,
+} from '../../../task/status-message.js';
 import { DIAGNOSTICS_META, OUTPUT_META, PROGRESS_META, WORKFLOW_META } from '../../../task/wire.js';
 import type { TaskSnapshot } from '../../tasks/snapshot.js';
 import { requestFor } from '../call-params.js';
@@ -37,10 +43,13 @@ export function detailedTask(task: TaskSnapshot, askable: Ability[]): JsonObject
     wire._meta = { ...(wire._meta as JsonObject), [OUTPUT_META]: output };
   }
   const { parent, children, waits, retryOf, retriedAs } = record;
-  if (parent || children || waits || retryOf || retriedAs) {
+  const failures = describeFailures(record);
+  if (parent || children || failures || waits || retryOf || retriedAs) {
     const workflow = {
       parent,
-      children: describeChildren(record),
+      item: itemOf(record),
+      ...describeChildren(record),
+      failures,
       waits: waits && describeWaits(record),
       retryOf,
       retriedAs,

@@ -2,7 +2,11 @@
 
 export const isId = (text) => /^[0-9a-f]{32}$/.test(text);
 export const chosenTask = () => (isId(location.hash.slice(1)) ? location.hash.slice(1) : undefined);
-export const currentFilter = () => Object.fromEntries(new URLSearchParams(location.search));
+export const currentFilter = () =>
+  Object.fromEntries([...new URLSearchParams(location.search)].filter(([, value]) => value));
+
+/** What a field of the filter's form stands for in the address. */
+export const valueOf = ({ name, value }) => (name === 'id' ? value.toLowerCase() : value).trim();
 
 export function queryOf(filter) {
   return `?${new URLSearchParams(Object.entries(filter).filter(([, value]) => value))}`;

@@ -1,7 +1,8 @@
 // Requests to the front end.
 
 const TIMEOUT = 10_000;
-const TOKEN = 'longhaul admin token';
+/** By path, since one proxy may serve the pages of several deployments. */
+const TOKEN = `longhaul admin token ${location.pathname}`;
 
 export const hasToken = () => Boolean(sessionStorage.getItem(TOKEN));
 export const setToken = (token) => sessionStorage.setItem(TOKEN, token);

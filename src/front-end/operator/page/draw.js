@@ -1,5 +1,5 @@
 // Makes and updates elements. All text goes in as text nodes, never as markup.
-import { localized, words } from './format.js';
+import { localized, number, words } from './format.js';
 
 export const part = (id) => document.getElementById(id);
 
@@ -15,7 +15,8 @@ export function element(name, attributes, ...children) {
 /**
  * Makes `parent` hold these, changing only what differs, so that focus and selection survive. An
  * element with a `data-key` is only ever updated from one with the same key: what has the focus
- * never comes to stand for another task, or another action.
+ * never comes to stand for another task, or another action. If it goes, the focus passes to the
+ * nearest element around it that has a `tabindex`.
  */
 export function show(parent, children) {
   const keyOf = (node) => `${node.nodeName} ${node.dataset?.key}`;
@@ -26,7 +27,11 @@ export function show(parent, children) {
     if (old && !old.isEqualNode(next)) update(old, next);
     return old ?? next;
   });
-  for (const node of [...unused.values()].flat()) node.remove();
+  for (const node of [...unused.values()].flat()) {
+    if (node.contains(document.activeElement))
+      parent.closest('[tabindex]')?.focus({ preventScroll: true });
+    node.remove();
+  }
 
   let place = parent.firstChild;
   for (const node of nodes) {
@@ -67,8 +72,13 @@ export const actionButton = (action, label, subject) =>
     label,
   );
 
+/** What a child is to its parent. */
+export const roleOf = ({ batch, item }) =>
+  batch ? 'batch' : item !== undefined && `item ${number(item)}`;
+
 export function drawProgress({ fraction, detail, status, live, error }) {
-  const label = error?.kind ?? error?.class;
+  // Counts name their own kinds.
+  const label = !error?.counts && (error?.kind ?? error?.class);
   const text = localized(detail);
   return [
     live &&

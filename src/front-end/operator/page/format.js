@@ -12,7 +12,8 @@ const TIME = new Intl.DateTimeFormat(undefined, {
 const FIGURE = /"[^"]*"|(\d{4}-\d\d-\d\dT[\d:.]+Z)|(\b\d{4,})/g;
 
 export const number = (count) => count.toLocaleString('en');
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${number(count)} ${count === 1 ? noun : plural}`;
 export const words = (name) => name.replaceAll('_', ' ');
 export const time = (ms) => TIME.format(ms);
 
@@ -42,5 +43,9 @@ const OBSTACLES = {
   call_refused: 'the tool now refuses the call',
   error: "an error, which is in the front end's log",
 };
+
+/** An unknown outcome is the one obstacle that an operator can override. */
+export const canRetry = ({ retryObstacle }) =>
+  !retryObstacle || retryObstacle === 'outcome_unknown';
 
 export const obstacleText = (obstacle) => OBSTACLES[obstacle] ?? `refused (${words(obstacle)})`;

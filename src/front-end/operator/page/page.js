@@ -1,6 +1,6 @@
 // Polls the API, and handles what the operator does.
 import { act } from './actions.js';
-import { addressWith, chosenTask, go, isId, takeToken } from './address.js';
+import { addressWith, chosenTask, go, isId, takeToken, valueOf } from './address.js';
 import { ask, hasToken, setToken } from './api.js';
 import { part, show } from './draw.js';
 import { time } from './format.js';
@@ -17,6 +17,10 @@ const panel = part('task');
 let latest = 0;
 let timer;
 let readAt;
+/** The last overview, and the query that it answers. */
+let listed;
+/** Waits for the list to be drawn, since until then the page may be too short to scroll. */
+let scrollsToList = false;
 /** The task that the panel is open for, and what had the focus before it opened. */
 let opened, opener;
 
@@ -34,6 +38,7 @@ async function refresh() {
     // A slow reply must not draw over a later one.
     if (turn !== latest) return;
     readAt = Date.now();
+    listed = { overview, query: location.search };
     showPools(overview);
     showSchedules(overview.schedules, schedules);
     showList(overview);
@@ -41,7 +46,9 @@ async function refresh() {
     else if (task) showTask(task);
     part('problem').hidden = part('sign-in').hidden = true;
     main.hidden = false;
-    main.classList.remove('stale');
+    main.classList.remove('stale', 'invalid', 'behind');
+    if (scrollsToList) part('list').scrollIntoView();
+    scrollsToList = false;
   } catch (error) {
     if (turn !== latest) return;
     showProblem(error);
@@ -55,6 +62,8 @@ function showProblem({ message, status }) {
   // A mistake in the filter is mended in its form.
   main.hidden = status === 401 || status === 403 || (status !== 400 && !readAt);
   main.classList.add('stale');
+  main.classList.toggle('invalid', status === 400);
+  part('clear').hidden = status !== 400;
   show(part('problem-text'), [message]);
   const age = `What you see is from ${time(readAt)}, ${Math.round((Date.now() - readAt) / 1000)}s ago.`;
   show(part('data-age'), [!main.hidden && status !== 400 && age]);
@@ -69,6 +78,11 @@ function showAddress() {
   if (token) setToken(token);
   const id = chosenTask();
   showFilter();
+  if (listed && listed.query !== location.search) {
+    // Until the reply comes, the list's links must not lead back to the filter before.
+    showList(listed.overview);
+    main.classList.add('behind');
+  }
   if (id !== opened) {
     const focused = document.activeElement;
     const outside = focused !== document.body && !panel.contains(focused);
@@ -94,8 +108,9 @@ part('sign-in').addEventListener('submit', (event) => {
 });
 
 part('filter').addEventListener('submit', (event) => event.preventDefault());
-part('filter').addEventListener('input', ({ target: { name, value } }) => {
-  const tidy = name === 'id' ? value.trim().toLowerCase() : value;
+part('filter').addEventListener('input', ({ target }) => {
+  const { name } = target;
+  const tidy = valueOf(target);
   const address = addressWith({ [name]: tidy });
   go(name === 'id' && isId(tidy) ? address.replace(/#.*|$/, `#${tidy}`) : address, {
     replace: true,
@@ -112,11 +127,17 @@ main.addEventListener('click', async (event) => {
     await refresh();
   } else if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
-    go(link.href);
-    if (part('pages').contains(link)) part('list').scrollIntoView();
-    if (part('schedules').contains(link) && !link.closest('ol')) part('schedule-list').scroll(0, 0);
+    follow(link);
   }
 });
+
+function follow(link) {
+  const coversList = 'list' in link.dataset && getComputedStyle(panel).position === 'fixed';
+  const turnsPage = part('pages').contains(link);
+  if (part('schedules').contains(link) && !link.closest('ol')) part('schedule-list').scroll(0, 0);
+  go(coversList ? link.search : link.href);
+  scrollsToList = coversList || turnsPage;
+}
 
 addEventListener('keydown', ({ key }) => {
   if (key === 'Escape' && opened && !part('dialog').open) go('#');

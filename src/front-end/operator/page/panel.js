@@ -8,10 +8,11 @@ import {
   fact,
   part,
   quiet,
+  roleOf,
   show,
   taskLink,
 } from './draw.js';
-import { localized, obstacleText, time, words } from './format.js';
+import { canRetry, localized, number, obstacleText, time, words } from './format.js';
 
 const STRETCHES = {
   waiting: 'Waiting',
@@ -26,38 +27,38 @@ export function showNotice(id, title, text) {
 }
 
 export function showTask(task) {
-  const { id, tool, owner, parent, error, waits, children, createdAt, timeline } = task;
+  const { id, tool, owner, parent, error, waits, kept, createdAt, timeline } = task;
   const end = timeline.at(-1)?.to;
-  const listed = (text, filter) =>
-    element('a', { href: addressOf({ status: 'all', ...filter }) }, text);
+  // A child that has succeeded is not kept, so there may be none to list.
+  const counts = (text) =>
+    kept.total > 0 ? listLink(localized(text), { parent: id }) : localized(text);
   showPanel(
     id,
     [element('h3', {}, tool), badge(task.status)],
     [
       element('div', { 'data-key': 'progress' }, ...drawProgress({ ...task, error: undefined })),
+      ['tool_error', 'failed'].includes(task.status) && drawWhy(task),
       element(
         'dl',
         { class: 'facts' },
         error?.kind && fact('error kind', element('code', {}, error.kind)),
         error?.class && fact('error class', element('code', {}, error.class)),
-        fact('owner', listed(owner, { owner })),
+        fact('owner', listLink(owner, { owner })),
         fact('pool', task.pool),
         fact('created', time(createdAt)),
         task.startAt && fact('start time', time(task.startAt)),
         task.endedAt && fact('ended', time(task.endedAt), ' ', quiet(`after ${task.age}`)),
         task.retryOf && fact('retry of', taskLink(task.retryOf)),
-        task.retriedAs && fact('retried as', taskLink(task.retriedAs)),
+        task.retriedAs &&
+          fact('retried as', taskLink(task.retriedAs), task.recovered && quiet(' retry succeeded')),
         waits && !task.detail.includes(waits) && fact('waits', localized(waits)),
-        parent && fact('parent', taskLink(parent)),
-        children && fact('children', listed(localized(children.counts), { parent: id })),
+        parent && fact(task.batch ? 'batch of' : 'parent', taskLink(parent)),
+        task.item !== undefined && fact('item', number(task.item), quiet(' of its map, from 0')),
+        task.children && fact('children', counts(task.children)),
+        task.batches && fact('batches', counts(task.batches)),
       ),
       drawAction(task),
-      children?.tasks.length > 0 &&
-        element(
-          'ol',
-          { class: 'children', 'aria-label': 'Children', 'data-key': 'children' },
-          ...children.tasks.map(drawChild),
-        ),
+      kept?.tasks.length > 0 && drawChildren(id, kept),
       element(
         'ol',
         { 'aria-label': 'Timeline' },
@@ -76,20 +77,49 @@ function showPanel(id, heading, body) {
   ]);
 }
 
-function drawAction({ id, live, retryObstacle }) {
+/** page.js takes the panel out of the way of the list that such a link asks for. */
+function listLink(text, filter) {
+  return element('a', { href: addressOf({ status: 'all', ...filter }), 'data-list': '' }, text);
+}
+
+function drawWhy({ id, error }) {
+  return element(
+    'p',
+    { class: 'quiet why', 'data-key': 'why' },
+    error?.counts ? 'For the names and the message, run ' : 'For the message, run ',
+    element('code', {}, `longhaul tasks why ${id}`),
+  );
+}
+
+function drawAction(task) {
+  const { id, live, retryObstacle } = task;
   if (live) return actionButton('cancel', 'Cancel task', id);
-  if (!retryObstacle || retryObstacle === 'outcome_unknown')
-    return actionButton('retry', 'Retry task', id);
+  if (canRetry(task)) return actionButton('retry', 'Retry task', id);
   if (retryObstacle === 'succeeded' || retryObstacle === 'retried') return undefined;
   return element('p', { class: 'quiet' }, `It cannot be retried: ${obstacleText(retryObstacle)}.`);
 }
 
-function drawChild({ id, tool, status, detail }) {
+function drawChildren(parent, { tasks, total }) {
+  const more = total - tasks.length;
+  return element(
+    'ol',
+    {
+      class: 'children',
+      'aria-label': tasks[0].batch ? 'Batches' : 'Children',
+      'data-key': 'children',
+    },
+    ...tasks.map(drawChild),
+    more > 0 && element('li', {}, listLink(`and ${number(more)} more`, { parent })),
+  );
+}
+
+function drawChild(child) {
+  const { id, tool, status, detail, batch } = child;
   return element(
     'li',
     { title: localized(detail), 'data-key': id },
     taskLink(id),
-    element('span', {}, tool),
+    element('span', {}, !batch && `${tool} `, quiet(roleOf(child))),
     badge(status),
   );
 }

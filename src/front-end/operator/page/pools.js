@@ -14,19 +14,30 @@ export function showPools({ namespace, version, frontEnds, workers, pools, waits
   show(part('pools'), pools.map(drawPool));
 }
 
-function verdict({ depth, workers, slots, used, pausedAt }) {
+function verdict({ depth, workers, slots, used, draining, pausedAt }) {
   if (pausedAt) return badge('parked', 'paused');
+  if (workers === 0 && draining > 0) return badge('delayed', 'draining');
   if (workers === 0) return badge(depth.waiting > 0 ? 'failed' : 'idle', 'no workers');
-  if (depth.waiting > 0 && used >= slots) return badge('delayed', 'all slots busy');
-  return depth.active + depth.waiting > 0 ? badge('succeeded', 'flowing') : badge('idle');
+  if (depth.waiting > 0 && used - draining >= slots) return badge('delayed', 'all slots busy');
+  if (depth.active + depth.waiting > 0) return badge('succeeded', 'flowing');
+  return depth.held > 0 ? badge('held', 'at a limit') : badge('idle');
+}
+
+function describeUse({ workers, slots, used, draining }) {
+  const parts = [
+    workers > 0
+      ? `${number(used - draining)} of ${counted(slots, 'slot')} in use, on ${counted(workers, 'worker')}`
+      : 'No worker takes tasks',
+    draining > 0 && `${counted(draining, 'task')} still on a stopping worker`,
+  ];
+  return parts.filter(Boolean).join(' · ');
 }
 
 function drawPool(status) {
-  const { pool, depth, workers, slots, used, oldestWait, pausedAt } = status;
-  const use = `${number(used)} of ${counted(slots, 'slot')} in use, on ${counted(workers, 'worker')}`;
+  const { pool, depth, slots, used, draining, oldestWait, pausedAt } = status;
   return element(
     'article',
-    { class: 'card', 'aria-label': pool, 'data-key': pool },
+    { class: 'card', 'aria-label': pool, 'data-key': pool, tabindex: -1 },
     element(
       'div',
       { class: 'heading' },
@@ -34,8 +45,8 @@ function drawPool(status) {
       verdict(status),
       pausedAt ? actionButton('resume', 'Resume', pool) : actionButton('pause', 'Pause', pool),
     ),
-    element('progress', { value: used, max: slots || 1, 'aria-label': 'Slots in use' }),
-    element('p', { class: 'quiet' }, pausedAt && `Since ${time(pausedAt)}. `, use),
+    element('progress', { value: used - draining, max: slots || 1, 'aria-label': 'Slots in use' }),
+    element('p', { class: 'quiet' }, pausedAt && `Since ${time(pausedAt)}. `, describeUse(status)),
     element(
       'dl',
       { class: 'figures' },

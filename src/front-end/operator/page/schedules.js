@@ -39,7 +39,7 @@ function drawSchedule(schedule) {
   const [last] = runs;
   return element(
     'article',
-    { 'aria-label': name, 'data-key': id },
+    { 'aria-label': name, 'data-key': id, tabindex: -1 },
     cell(element('h3', { title: name }, name), line(owner, { class: 'quiet' })),
     cell(line(tool), line(`${cron} · ${timeZone}`, { class: 'quiet' })),
     cell(

@@ -114,7 +114,8 @@ local function start_child(parent, wait_id, wait)
     original = parent.original,
     taskLogs = parent.taskLogs,
     depth = (parent.depth or 0) + 1,
-    item = { waitId = wait_id, index = index },
+    item = { waitId = wait_id, index = index, only = wait.total == 1 or nil },
+    batch = parent.goal and true or parent.batch,
     deadline = math.min(now + wait.timeout, parent.deadline),
     keys = {},
   }

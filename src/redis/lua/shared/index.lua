@@ -4,7 +4,8 @@
 --   @<scope> - - <position> <id>             a task in its owner's list by time of creation
 --   =<id>                                    a task, to be found by the start of its id
 --
--- Within a scope, the tasks of one stage and tool are a range, in order of time.
+-- Within a scope, the tasks of one stage and tool are a range, in order of time. Those whose
+-- retry has succeeded are a range of their own, with `+recovered` after the stage.
 -- include base
 local INDEX = key('index')
 
@@ -48,7 +49,7 @@ local function index_stage(task, stage, by)
   if task.parent and stage == 'succeeded' then return end
   local ended = STATUS_OF[stage]
   local position = position_at(ended and task.endedAt or task.createdAt, task.sequence)
-  local rest = ' ' .. stage .. ' ' .. task.tool .. ' ' .. position .. ' ' .. task.id
+  local rest = ' ' .. stage .. (task.recovered and '+recovered ' or ' ') .. task.tool .. ' ' .. position .. ' ' .. task.id
   change_index(scope_of(task.owner, task.parent) .. rest, by)
   if not task.parent then
     change_index('*' .. rest, by)

@@ -1,6 +1,7 @@
 -- How a task ends, and what must follow.
 -- include children
 -- include events
+-- include retry
 -- include schedule
 
 local MAX_HISTORY = 20
@@ -76,6 +77,7 @@ local function set_outcome(task, outcome, result, label)
     reconcile_at(now)
   end
   if task.parent then report_to_parent(task, result) end
+  if task.retryOf and outcome == 'succeeded' then mark_recovered(task) end
   if task.schedule then end_run(task) end
   append_event(task)
   report_ending(task)

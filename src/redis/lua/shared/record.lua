@@ -106,7 +106,7 @@ end
 local function leave_tombstone(task, expiry)
   local tombstone = {
     owner = task.owner, keys = task.keys, sessions = task.sessions, resultBytes = task.resultBytes, charged = task.charged,
-    parent = task.parent, tool = task.tool, outcome = task.outcome,
+    parent = task.parent, tool = task.tool, outcome = task.outcome, recovered = task.recovered,
     createdAt = task.createdAt, endedAt = task.endedAt, sequence = task.sequence,
   }
   call('HSET', key('tombstones'), task.id, cjson.encode(tombstone))

@@ -40,3 +40,16 @@ local function take_over(old, retry)
   save(old)
   count('retried', retry.tool)
 end
+
+-- Marks the tasks that a retry which has succeeded follows, up to a bound on one script's work.
+local function mark_recovered(retry)
+  local task = retry
+  for _ = 1, 100 do
+    task = task.retryOf and load(task.retryOf)
+    if not task then return end
+    index_stage(task, task.outcome, -1)
+    task.recovered = true
+    index_stage(task, task.outcome, 1)
+    save(task)
+  end
+end
