@@ -37,7 +37,7 @@ test("it shows any owner's failure, children and log, but no arguments, and is a
   expect(JSON.parse(json.stdout)).toMatchObject({
     outcome: 'tool_error',
     diagnostics: { kind: 'scripted', message: 'Not printed.' },
-    failedChildren: [{ tool: 'once', diagnostics: { message: 'No paper.' } }],
+    failedChildren: [{ tool: 'once', item: 1, diagnostics: { message: 'No paper.' } }],
     log: [{ level: 'warn', message: 'Low on ink.' }],
   });
   expect(text.stdout + json.stdout).not.toContain('ARGUMENT');

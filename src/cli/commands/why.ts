@@ -37,10 +37,11 @@ function print(task: Explanation): void {
     failures.map(({ path, kind, message }) => [path, kind, message]),
   );
   printSection(
-    ['FAILED CHILD', 'TOOL', 'KIND', 'MESSAGE'],
-    failedChildren.map(({ taskId, tool, diagnostics: { kind, message } }) => [
+    ['FAILED CHILD', 'TOOL', 'ITEM', 'KIND', 'MESSAGE'],
+    failedChildren.map(({ taskId, tool, item = '-', diagnostics: { kind, message } }) => [
       taskId,
       tool,
+      String(item),
       kind,
       message,
     ]),

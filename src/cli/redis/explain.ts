@@ -6,7 +6,7 @@ import { TaskIndex } from '../../redis/task-index.js';
 import { TaskRecords } from '../../redis/tasks.js';
 import type { TaskRecord } from '../../task/record.js';
 import { type Diagnostics, diagnosticsIn } from '../../task/result.js';
-import { diagnosticsOf } from '../../task/status-message.js';
+import { diagnosticsOf, itemOf } from '../../task/status-message.js';
 import { CommandError } from '../client/client.js';
 
 const CHILDREN_SHOWN = 20;
@@ -26,7 +26,7 @@ export interface Explanation
     Partial<Failure>,
     Pick<TaskRecord, 'owner' | 'tool' | 'parent' | 'state' | 'outcome' | 'retriedAs'> {
   taskId: string;
-  failedChildren: ({ taskId: string; tool: string } & Failure)[];
+  failedChildren: ({ taskId: string; tool: string; item?: number } & Failure)[];
   moreFailedChildren: boolean;
   log: { time: string; level: string; message: string }[];
 }
@@ -47,6 +47,7 @@ export async function explain(
     (await records.readMany(page.ids)).map(async (child) => ({
       taskId: child.id,
       tool: child.tool,
+      item: itemOf(child),
       ...(await failureOf(records, child)),
     })),
   );
