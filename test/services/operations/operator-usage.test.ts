@@ -33,6 +33,5 @@ test('the page shows who used what, by day and by owner and tool', async () => {
   await page.setViewportSize({ width: 375, height: 700 });
   expect(await page.evaluate<number>('document.documentElement.scrollWidth')).toBe(375);
   expect(await usage.getByRole('columnheader').count()).toBe(6);
-  await usage.scrollIntoViewIfNeeded(); await page.screenshot({path:'/tmp/usage-narrow.png'}); // SHOT
   expect(errors).toEqual([]);
 });
