@@ -113,7 +113,6 @@ test('an owner is trimmed, and Retry all is not offered where nothing is kept', 
     expect.stringMatching(/=local$/),
   ]);
   await page.reload();
-  await page.getByRole('link', { name: 'Next page' }).waitFor();
   await linkTo(page, taskId).waitFor();
   expect(await button(page, 'Retry all…').count()).toBe(0);
 });

@@ -134,6 +134,7 @@ test('a map says how many children failed, a child which it was, and a phone lis
   await expectText(page.locator('#tasks'), /succeeded\s+13 of 30 children failed/);
   await linkTo(page, taskId).click();
   const panel = page.getByRole('complementary');
+  await expectText(panel, new RegExp(`longhaul tasks why ${taskId}`));
   await panel.getByRole('link', { name: 'and 3 more' }).click();
   await panel.waitFor({ state: 'hidden' });
   await expectText(page.locator('#summary'), /^13 tasks\s+children of/);
@@ -205,7 +206,11 @@ test('held tasks and callback waits are explained, and Cancel all spans the fron
   await linkTo(page, waiting).click();
   await expectText(page.getByRole('list', { name: 'Timeline' }), /Waiting for a callback/);
   expect(await page.content()).not.toContain(new URL(url as string).pathname);
-  await fetch(url as string, { method: 'POST', body: '{}' });
+  await fetch(url as string, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: '{}',
+  });
   await expectText(page.getByRole('complementary'), /^resumable\s+succeeded/);
 
   await page.getByRole('link', { name: 'held 58' }).click();

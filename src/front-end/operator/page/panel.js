@@ -21,6 +21,8 @@ const STRETCHES = {
   died: 'worker died',
 };
 
+const hasMessage = ({ status }) => status === 'tool_error' || status === 'failed';
+
 /** What there is to say of a task that has not been read. It has no buttons. */
 export function showNotice(id, title, text) {
   showPanel(id, [element('h3', {}, title)], [element('p', { class: 'quiet' }, text)]);
@@ -37,7 +39,7 @@ export function showTask(task) {
     [element('h3', {}, tool), badge(task.status)],
     [
       element('div', { 'data-key': 'progress' }, ...drawProgress({ ...task, error: undefined })),
-      ['tool_error', 'failed'].includes(task.status) && drawWhy(task),
+      [task, ...(kept?.tasks ?? [])].some(hasMessage) && drawWhy(task),
       element(
         'dl',
         { class: 'facts' },
@@ -86,7 +88,7 @@ function drawWhy({ id, error }) {
   return element(
     'p',
     { class: 'quiet why', 'data-key': 'why' },
-    error?.counts ? 'For the names and the message, run ' : 'For the message, run ',
+    error?.counts ? 'For the names and the message, run ' : 'To read why, run ',
     element('code', {}, `longhaul tasks why ${id}`),
   );
 }
