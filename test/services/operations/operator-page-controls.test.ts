@@ -1,7 +1,9 @@
 // The page under hasty hands, a slow link and mistyped addresses, and while workers stop.
+import { join } from 'node:path';
 import type { Browser, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { deploy, type Deployment } from '../../support/deployment.js';
+import { ROOT } from '../../support/programs.js';
 import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
 import { button, expectText, linkTo, openBrowser, visit } from './browser.js';
@@ -150,6 +152,17 @@ test('each dialog starts clean', async () => {
   expect(await page.getByRole('dialog').getByRole('button', { name: 'Pause' }).isEnabled()).toBe(
     true,
   );
+});
+
+test('a pool whose tasks are all held by a rate limit is not called idle', async () => {
+  const env = { LONGHAUL_TOOLS: join(ROOT, 'test/fixtures/paced-tools.ts') };
+  await using paced = await deploy({ env });
+  const caller = new Wire2026(paced.url);
+  await caller.run('daily');
+  await caller.create('daily');
+  const { page } = await visit(browser, paced.frontEnds[0]!.adminUrl);
+  await expectText(page.locator('#tasks'), /held\s+Queued behind the rate limit/);
+  await expectText(page.getByRole('article', { name: 'default' }), /at a limit/);
 });
 
 test('a worker that drains, and then is killed, is described as such', async () => {

@@ -99,7 +99,7 @@ test('an operator goes from a parent to a child, and back', async () => {
   await panel.getByRole('link', { name: '2 in all' }).click();
   await expectText(page.locator('#list'), /2 tasks\s+children of[^]*running[^]*tool error/);
   const children = page.getByRole('list', { name: 'Children' });
-  await expectText(children, /once\s+running[^]*once\s+tool error/);
+  await expectText(children, /once item 1\s+running[^]*once item 0\s+tool error/);
   expect(await page.content()).not.toContain('private');
 
   await children.getByRole('link').last().click();
