@@ -1,12 +1,17 @@
+import { spawnSync } from 'node:child_process';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Browser, Page } from 'playwright-core';
 import { openBrowser } from '../services/operations/browser.js';
+import { gone } from '../support/process-tree.js';
 import type { Process } from '../support/process.js';
 import { until } from '../support/until.js';
 import { installed, Sandbox } from './sandbox.js';
 
 const SHOWN = 'The model is shown:';
+
+const childrenOf = (pid: number | string): string[] =>
+  String(spawnSync('ps', ['-o', 'pid=', '--ppid', String(pid)]).stdout).match(/\d+/g) ?? [];
 
 /** VS Code, as code-server in Chromium, with an extension in place of a model. */
 export class VsCode {
@@ -26,6 +31,8 @@ export class VsCode {
         recursive: true,
       },
     );
+    // VS Code gives a server the environment of a login shell, which sets a PATH of its own.
+    sandbox.write('.profile', `PATH=${sandbox.env.PATH}`);
     sandbox.write('project/.vscode/mcp.json', entry);
     sandbox.write('data/User/settings.json', {
       'workbench.startupEditor': 'none',
@@ -58,8 +65,11 @@ export class VsCode {
   }
 
   async close() {
+    // Its extension host is a grandchild, which writes to the home until it has ended.
+    const below = this.#server ? childrenOf(this.#server.pid).flatMap(childrenOf) : [];
     await this.#browser?.close();
     await this.#server?.stop();
+    await gone(...below);
   }
 
   /** The chat's latest response. */

@@ -24,7 +24,7 @@ const connect = (capabilities: object = VSCODE) =>
   Wire2025.connect(longhaul.frontEnds[0]!.url, { capabilities });
 const firstPoll = async (client: Wire2025) =>
   (await client.call('echo', { text: '' }, { task: {} })).task.pollInterval;
-const told = (stream: Reply, taskId: string, status: string, times = 1) =>
+const expectTold = (stream: Reply, taskId: string, status: string, times = 1) =>
   until(
     () =>
       stream.of(STATUS).filter(({ params }) => params.taskId === taskId && params.status === status)
@@ -44,7 +44,7 @@ describe.concurrent('VS Code', () => {
   test('is not confused with another client that has tasks', async () => {
     const client = await connect({ roots: { listChanged: true }, tasks: TASKS });
     const stream = await client.stream();
-    await told(stream, await client.create('echo', { text: '' }), 'completed');
+    await expectTold(stream, await client.create('echo', { text: '' }), 'completed');
     expect(await firstPoll(client)).toBe(1000);
   });
 
@@ -54,21 +54,21 @@ describe.concurrent('VS Code', () => {
     const idle = await client.create('once', GATED);
     await first.next(STATUS, ({ statusMessage }) => statusMessage === 'Running.');
     const ending = await client.create('once', GATED);
-    await told(first, ending, 'working');
+    await expectTold(first, ending, 'working');
     first.abort();
     longhaul.openGate(ending);
     await longhaul.reaches(ending, 'done');
 
     const second = await client.stream(first.lastEventId);
-    await told(second, ending, 'completed');
-    await told(second, idle, 'working', 2);
+    await expectTold(second, ending, 'completed');
+    await expectTold(second, idle, 'working', 2);
     await client.cancel(idle);
   });
 
   test("hears twice of a quick task's ending, which may overtake the reply", async () => {
     const client = await connect();
     const stream = await client.stream();
-    await told(stream, await client.create('echo', { text: '' }), 'completed', 2);
+    await expectTold(stream, await client.create('echo', { text: '' }), 'completed', 2);
   });
 
   test("hears of an earlier session's task once a call names it", async () => {
@@ -76,11 +76,11 @@ describe.concurrent('VS Code', () => {
     const client = await connect();
     const stream = await client.stream();
     await client.call('wait_task', { taskId, seconds: 0 });
-    await told(stream, taskId, 'working');
+    await expectTold(stream, taskId, 'working');
     await client.cancel(taskId);
 
     const params = { name: 'wait_task', arguments: { taskId } };
-    await told(await (await connect()).start('tools/call', params), taskId, 'cancelled');
+    await expectTold(await (await connect()).start('tools/call', params), taskId, 'cancelled');
   });
 
   test.each([
