@@ -13,16 +13,16 @@ export function manyLines(text: string): string {
   return text.replace(/[^\n\t]+/g, (part) => oneLine(part.replace(/\r$/, '')));
 }
 
-// Colours, cursor moves and titles.
-// oxlint-disable-next-line no-control-regex
-const ESCAPES = /\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\))/g;
-const UNSAFE_IN_LINES = new RegExp(`(?![\\n\\t])${UNSAFE.source}`, 'gu');
+/** Colours, cursor moves and titles, and all else that is unsafe but the tab and line ends. */
+const ESCAPES =
+  // oxlint-disable-next-line no-control-regex
+  /\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|\([A-Z0-2])|[\0-\x08\v\f\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
+
+export function withoutEscapes(text: string): string {
+  return text.replace(ESCAPES, '');
+}
 
 /** As `manyLines`, but it removes what that spells out. A carriage return ends a line. */
 export function withoutControls(text: string): string {
-  return text
-    .replace(ESCAPES, '')
-    .replace(/\r\n?/g, '\n')
-    .replace(UNSAFE_IN_LINES, '')
-    .toWellFormed();
+  return withoutEscapes(text).replace(/\r\n?/g, '\n').toWellFormed();
 }

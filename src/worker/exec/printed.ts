@@ -1,5 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import { createContext, Script } from 'node:vm';
+import { withoutEscapes } from '../../base/log/terminal-text.js';
 import { lastLines } from '../../task/output.js';
 
 /** The longest line. A longer one is broken here. */
@@ -9,11 +10,6 @@ const REDRAW_INTERVAL = 2000;
 /** How long the pattern may take for one chunk. */
 const MATCH_TIMEOUT = 250;
 export const TAIL_LENGTH = 8192;
-
-/** Colours, cursor moves and titles, and other control characters but the tab and line ends. */
-const CONTROLS =
-  // oxlint-disable-next-line no-control-regex
-  /\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|\([A-Z0-2])|[\0-\x08\v\f\x0e-\x1f\x7f-\x9f]/g;
 
 /** Only a script in a context can be given a time limit. */
 const lastMatch = new Script(
@@ -85,7 +81,7 @@ export class Printed {
 
   #findProgress(text: string): void {
     if (!this.pattern || !text) return;
-    const lines = text.replace(CONTROLS, '').split(/[\r\n]/);
+    const lines = withoutEscapes(text).split(/[\r\n]/);
     matching ??= createContext({});
     Object.assign(matching, {
       lines: lines.map((line) => line.slice(0, MAX_LINE)),
@@ -107,7 +103,7 @@ export class Printed {
 
 /** Whole lines without controls. Of a line that was redrawn, only the last drawing stays. */
 function readable(lines: string): string {
-  const text = lines.replace(CONTROLS, '');
+  const text = withoutEscapes(lines);
   if (!text.includes('\r')) return text;
   return text
     .split('\n')
