@@ -1,11 +1,15 @@
 # A whole deployment on one machine. docs/operations.md explains it.
 #
+#   echo "LONGHAUL_TOKENS=me:$(openssl rand -hex 32)" >> .env
 #   docker compose up -d --build
 #   docker compose up -d --no-recreate --scale worker-transfers=4
 #
 # MCP is at http://127.0.0.1:8420/mcp, and Grafana at http://127.0.0.1:3000.
-# Every port is on loopback. Set LONGHAUL_TOKENS and LONGHAUL_PUBLIC_URL before you open 8420.
+# Every port is on loopback. Set LONGHAUL_PUBLIC_URL before you open 8420.
 name: longhaul
+
+# Stops Compose with this message, where front ends would only exit and restart.
+x-authentication: ${LONGHAUL_TOKENS:-${LONGHAUL_OAUTH_ISSUER:-${LONGHAUL_ALLOW_ANONYMOUS:?set LONGHAUL_TOKENS=NAME:TOKEN in .env, or see docs/operations.md}}}
 
 # These win over .env, which may also serve "npm start" with other places and ports.
 x-settings: &settings
@@ -67,8 +71,7 @@ services:
 
   front-end:
     <<: *longhaul
-    # Open to this machine. Once it has a public URL, it refuses to start without tokens.
-    command: serve --allow-anonymous ${LONGHAUL_PUBLIC_URL:+no}
+    command: serve
     deploy:
       replicas: 2
     environment:
@@ -77,6 +80,8 @@ services:
       LONGHAUL_PORT: 8420
       LONGHAUL_PUBLIC_URL: ${LONGHAUL_PUBLIC_URL:-http://127.0.0.1:8420}
       LONGHAUL_TOKENS: ${LONGHAUL_TOKENS:-}
+      LONGHAUL_OAUTH_ISSUER: ${LONGHAUL_OAUTH_ISSUER:-}
+      LONGHAUL_ALLOW_ANONYMOUS: ${LONGHAUL_ALLOW_ANONYMOUS:-}
       # The operator page shows nothing until this is set.
       LONGHAUL_ADMIN_TOKEN: ${LONGHAUL_ADMIN_TOKEN:-}
 

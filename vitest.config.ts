@@ -23,6 +23,7 @@ const built: Plugin = {
 };
 
 const SLOW = 'test/**/*.slow.test.ts';
+const HELM = 'test/services/helm';
 const VSCODE = 'test/hosts/vscode.test.ts';
 
 const project = (name: string, folder: string, options: object = {}) => ({
@@ -52,7 +53,8 @@ export default defineConfig({
       project('core', 'test', { exclude: ['test/{faults,services,hosts}/**', SLOW] }),
       project('slow', 'test', { include: [SLOW] }),
       project('faults', 'test/faults'),
-      project('services', 'test/services', { isolate: true }),
+      project('services', 'test/services', { isolate: true, exclude: [`${HELM}/**`] }),
+      project('helm', HELM),
       project('hosts', 'test/hosts', { exclude: [VSCODE] }),
       project('vscode', 'test/hosts', { include: [VSCODE] }),
     ],

@@ -3,7 +3,8 @@ import { METRICS as M } from '../../src/process/metrics/definitions.js';
 import { board, figure, graph, stack } from './panels.js';
 import { highest, level, named, percentile, rate, rise, select, share } from './promql.js';
 
-const failures = rate(M.tasksFinished, { where: { outcome: 'failed|timed_out|interrupted' } });
+const failed = { outcome: 'failed|timed_out|interrupted' };
+const failures = rate(M.tasksFinished, { where: failed });
 const answers = rate(M.tasksFinished, {
   where: { outcome: 'succeeded|tool_error|failed|timed_out|interrupted' },
 });
@@ -63,6 +64,21 @@ export const overview: Dashboard = board('overview', 'overview', [
   ],
   [
     stack({
+      title: 'Tool errors by tool',
+      about:
+        'Such as a command that exits with an error, or a copy with failed files. No alert counts these.',
+      unit: 'ops',
+      queries: [rate(M.tasksFinished, { by: ['tool'], where: { outcome: 'tool_error' } })],
+    }),
+    stack({
+      title: 'Failures by tool',
+      about: 'Tasks that threw, timed out or were interrupted.',
+      unit: 'ops',
+      queries: [rate(M.tasksFinished, { by: ['tool'], where: failed })],
+    }),
+  ],
+  [
+    stack({
       title: 'Tasks created',
       about:
         'By how their client follows them. A child is made by another task, and a run by its schedule.',
@@ -77,7 +93,8 @@ export const overview: Dashboard = board('overview', 'overview', [
     }),
     stack({
       title: 'Jobs',
-      about: 'Delayed jobs are in backoff; held ones are over a cap on running tasks.',
+      about:
+        'Delayed jobs wait for a retry or a start time; held ones are over a cap or a rate limit.',
       queries: [level(M.queueJobs, { by: ['state'] })],
     }),
   ],
@@ -90,7 +107,8 @@ export const overview: Dashboard = board('overview', 'overview', [
     }),
     stack({
       title: 'Attempts ended',
-      about: 'Many that died or were retried make tasks slow before any fails.',
+      about:
+        'Many that died or were retried make tasks slow before any fails. Deploys and preemption hand tasks off.',
       unit: 'ops',
       queries: [rate(M.attempts, { by: ['outcome'] })],
     }),

@@ -35,7 +35,8 @@ export const transfers: Dashboard = board('transfers', 'transfers', [
     }),
     figure({
       title: 'Files of sets in this time range',
-      about: 'A skipped file was at its destination already.',
+      about:
+        'A skipped file was at its destination already. A mirror deletes what the source lacks, or keeps it if it may not.',
       queries: [rise(M.transferFiles, { by: ['status'] })],
     }),
   ],
@@ -63,7 +64,7 @@ export const transfers: Dashboard = board('transfers', 'transfers', [
     stack({
       title: 'Attempts ended',
       about:
-        'A transfer that is postponed, handed off or whose worker died goes on from its checkpoint.',
+        'A transfer that is postponed, handed off, preempted or whose worker died goes on from its checkpoint.',
       unit: 'ops',
       queries: [rate(M.attempts, { by: ['outcome'], where })],
     }),

@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseDuration } from '../../../src/base/quantity.js';
 import { ALL_SETTINGS } from '../../../src/cli/settings.js';
+import { CARD_URI } from '../../../src/front-end/card/page.js';
 import { bytes, MiB, sha256, startOrigin } from '../../support/origin.js';
 import { runCli } from '../../support/process.js';
 import { program, ROOT } from '../../support/programs.js';
@@ -13,6 +14,8 @@ import { Wire2025, Wire2026 } from '../../support/wire.js';
 import { composeConfig, Stack } from './stack.js';
 
 const ADMIN_TOKEN = 'an-admin-token-for-tests';
+const TOKEN = 'a-token-for-the-tests-of-compose';
+const OAUTH = { LONGHAUL_OAUTH_ISSUER: 'https://login.example' };
 const PATIENCE = { timeout: 45_000, interval: 200 };
 
 const promtool = (args: string[], input?: string) => {
@@ -30,8 +33,8 @@ describe('the files', () => {
     expect(promtool(['test', 'rules', join(folder, 'rules.test.yml')])).toBe('passes');
   });
 
-  test('with nothing set, every port is on loopback, every variable is a setting, and no secret has a value', async () => {
-    const services = Object.values<any>((await composeConfig()).services);
+  test('with only an issuer set, every port is on loopback, every variable is a setting, and no secret has a value', async () => {
+    const services = Object.values<any>((await composeConfig(OAUTH)).services);
     const hosts = services.flatMap(({ ports = [] }) => ports.map(({ host_ip }: any) => host_ip));
     expect(new Set(hosts)).toEqual(new Set(['127.0.0.1']));
     const variables = services.flatMap(({ build, environment }) =>
@@ -50,7 +53,7 @@ describe('the files', () => {
   test.each([undefined, '45s', '2h'])(
     'with LONGHAUL_GRACE=%s, workers are given that long to stop, and 10 s more',
     async (LONGHAUL_GRACE) => {
-      const { services } = await composeConfig({ LONGHAUL_GRACE });
+      const { services } = await composeConfig({ ...OAUTH, LONGHAUL_GRACE });
       for (const { stop_grace_period, environment } of [
         services['worker-default'],
         services['worker-transfers'],
@@ -76,10 +79,10 @@ describe('the files', () => {
     ]);
   });
 
-  test('given a public URL and no tokens, a front end refuses to start', async () => {
-    const { command, environment } = (
-      await composeConfig({ LONGHAUL_PUBLIC_URL: 'https://mcp.example' })
-    ).services['front-end'];
+  test('with no authentication, Compose refuses to start, and so does a front end', async () => {
+    await expect(composeConfig()).rejects.toThrow('set LONGHAUL_TOKENS');
+    const { command, environment } = (await composeConfig({ LONGHAUL_ALLOW_ANONYMOUS: 'no' }))
+      .services['front-end'];
     const env = {
       ...environment,
       REDIS_URL: 'unix://none.sock',
@@ -105,9 +108,10 @@ describe('the services, as plain processes', () => {
       LONGHAUL_TOOLS: '/app/tools/tools.ts',
       LONGHAUL_CONCURRENCY: '2',
       LONGHAUL_ALLOW_HOSTS: '127.0.0.1',
+      LONGHAUL_TOKENS: `me:${TOKEN}`,
       LONGHAUL_ADMIN_TOKEN: ADMIN_TOKEN,
     });
-    client = new Wire2026(stack.url('http://127.0.0.1:8420/mcp'));
+    client = new Wire2026(stack.url('http://127.0.0.1:8420/mcp'), { token: TOKEN });
 
     // Found as Grafana would find them.
     const provisioned = (kind: string) => {
@@ -156,6 +160,14 @@ describe('the services, as plain processes', () => {
     expect(owned[env.LONGHAUL_DATA_DIR!]).toBe('node');
   });
 
+  test('the image serves the card, and only to a caller with a token', async () => {
+    const card = { uri: CARD_URI };
+    expect((await client.request('resources/read', card)).contents[0].text).toContain('<script');
+    await expect(new Wire2026(client.url).request('resources/read', card)).rejects.toMatchObject({
+      status: 401,
+    });
+  });
+
   test('Grafana opens on a dashboard that is there', () => {
     const home =
       stack.config.services.grafana.environment.GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH;
@@ -186,7 +198,7 @@ describe('the services, as plain processes', () => {
     const origin = await startOrigin(async (hit) =>
       hit.request.method === 'PUT' ? hit.received().then(() => hit.reply(200)) : hit.serve(content),
     );
-    const older = await Wire2025.connect(client.url);
+    const older = await Wire2025.connect(client.url, client.options);
     const [download] = await Promise.all([
       client.run('download', { url: origin.url }),
       ...[1, 2, 3, 4].map(() => client.run('echo', { text: 'a' })),
