@@ -8,9 +8,6 @@
 # Every port is on loopback. Set LONGHAUL_PUBLIC_URL before you open 8420.
 name: longhaul
 
-# Stops Compose with this message, where front ends would only exit and restart.
-x-authentication: ${LONGHAUL_TOKENS:-${LONGHAUL_OAUTH_ISSUER:-${LONGHAUL_ALLOW_ANONYMOUS:?set LONGHAUL_TOKENS=NAME:TOKEN in .env, or see docs/operations.md}}}
-
 # These win over .env, which may also serve "npm start" with other places and ports.
 x-settings: &settings
   REDIS_URL: redis://redis:6379
@@ -79,9 +76,8 @@ services:
       LONGHAUL_HOST: 0.0.0.0
       LONGHAUL_PORT: 8420
       LONGHAUL_PUBLIC_URL: ${LONGHAUL_PUBLIC_URL:-http://127.0.0.1:8420}
+      # It refuses to start without these, unless .env sets up another way in.
       LONGHAUL_TOKENS: ${LONGHAUL_TOKENS:-}
-      LONGHAUL_OAUTH_ISSUER: ${LONGHAUL_OAUTH_ISSUER:-}
-      LONGHAUL_ALLOW_ANONYMOUS: ${LONGHAUL_ALLOW_ANONYMOUS:-}
       # The operator page shows nothing until this is set.
       LONGHAUL_ADMIN_TOKEN: ${LONGHAUL_ADMIN_TOKEN:-}
 

@@ -42,7 +42,7 @@ workers:
   resources:
     requests: { cpu: 250m, memory: 512Mi }
 
-# A Deployment for each. A pool takes the keys of `workers`, and null removes it.
+# A Deployment for each. A pool takes the keys of `workers`. To do without one of these, set it to null.
 pools:
   default: {}
   transfers: {}

@@ -7,7 +7,7 @@ What front ends and workers have in common. It takes `root`, `own` (the role's v
 {{- $frontEnd := eq .component "front-end" }}
 {{- $labels := include "longhaul.labels" .root | fromYaml | merge (dict "app.kubernetes.io/component" .component) }}
 
-{{- $fixed := merge .settings (dict "LONGHAUL_STORE" $values.store "LONGHAUL_ADMIN_HOST" "0.0.0.0" "LONGHAUL_ADMIN_PORT" "9420") }}
+{{- $fixed := merge .settings (dict "LONGHAUL_STORE" $values.store "LONGHAUL_ADMIN_PORT" "9420") }}
 {{- $fromSecret := list "LONGHAUL_SECRET" }}
 {{- if $values.redisUrl }}
 {{- $_ := set $fixed "REDIS_URL" $values.redisUrl }}
@@ -26,13 +26,13 @@ What front ends and workers have in common. It takes `root`, `own` (the role's v
 {{- end }}
 {{- end }}
 
-{{- $given := mergeOverwrite (dict) $values.env (.own.env | default dict) }}
+{{- $given := mergeOverwrite (dict) ($values.env | default dict) (.own.env | default dict) }}
 {{- range $name, $_ := $given }}
 {{- if or (hasKey $fixed $name) (has $name $fromSecret) }}
 {{- fail (printf "%s cannot be set in env. It comes from the Secret or from another value: see values.yaml." $name) }}
 {{- end }}
 {{- end }}
-{{- $defaults := dict "HOME" "/tmp" "LONGHAUL_DATA_DIR" "/tmp/data" }}
+{{- $defaults := dict "HOME" "/tmp" "LONGHAUL_DATA_DIR" "/tmp/data" "LONGHAUL_HOST" "0.0.0.0" "LONGHAUL_ADMIN_HOST" "0.0.0.0" }}
 {{- $env := mergeOverwrite $defaults $given $fixed }}
 apiVersion: apps/v1
 kind: Deployment
@@ -78,7 +78,7 @@ spec:
         - name: longhaul
           image: {{ quote $values.image }}
           args: {{ toJson .args }}
-          envFrom: {{ concat (list (dict "secretRef" (dict "name" $values.existingSecret))) $values.envFrom (.own.envFrom | default list) | toJson }}
+          envFrom: {{ concat (list (dict "secretRef" (dict "name" $values.existingSecret))) ($values.envFrom | default list) (.own.envFrom | default list) | toJson }}
           env:
             # Named, so that no pod starts without them. Each would otherwise make up a secret.
             {{- range $fromSecret }}
@@ -123,7 +123,7 @@ spec:
             {{- if $files }}
             - { name: files, mountPath: /etc/longhaul }
             {{- end }}
-            {{- range concat $values.volumeMounts (.own.volumeMounts | default list) }}
+            {{- range concat ($values.volumeMounts | default list) (.own.volumeMounts | default list) }}
             - {{ toJson . }}
             {{- end }}
       volumes:
@@ -138,7 +138,7 @@ spec:
                   fieldPath: metadata.annotations['longhaul/{{ . }}']
               {{- end }}
         {{- end }}
-        {{- range concat $values.volumes (.own.volumes | default list) }}
+        {{- range concat ($values.volumes | default list) (.own.volumes | default list) }}
         - {{ toJson . }}
         {{- end }}
 {{- end }}

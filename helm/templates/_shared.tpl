@@ -3,6 +3,10 @@ app.kubernetes.io/name: longhaul
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{- define "longhaul.publicUrl" -}}
+{{ .Values.publicUrl | default (printf "http://%s.%s.svc:8420" .Release.Name .Release.Namespace) | trimSuffix "/" }}
+{{- end }}
+
 {{/* The rules, the dashboards and the scaler tell deployments apart by their Prometheus job. */}}
 {{- define "longhaul.job" -}}
 {{ .Release.Namespace }}/{{ .Release.Name }}
@@ -12,10 +16,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "longhaul.pools" -}}
 {{- $pools := dict }}
 {{- range $pool, $own := .Values.pools }}
-{{- if not (kindIs "invalid" $own) }}
 {{- $component := printf "worker-%s" (lower $pool | replace "_" "-") }}
 {{- $_ := set $pools $pool (mergeOverwrite (deepCopy $.Values.workers) $own (dict "component" $component)) }}
-{{- end }}
 {{- end }}
 {{- toJson $pools }}
 {{- end }}

@@ -1,5 +1,4 @@
 {{- $own := .Values.frontEnd }}
-{{- $url := .Values.publicUrl | default (printf "http://%s.%s.svc:8420" .Release.Name .Release.Namespace) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -13,7 +12,7 @@ spec:
 
 {{- if not .Values.stopped }}
 ---
-{{- $settings := dict "LONGHAUL_HOST" "0.0.0.0" "LONGHAUL_PORT" "8420" "LONGHAUL_PUBLIC_URL" $url }}
+{{- $settings := dict "LONGHAUL_PORT" "8420" "LONGHAUL_PUBLIC_URL" (include "longhaul.publicUrl" .) }}
 {{- /* 10 s of preStop, and 10 s to close. */}}
 {{ include "longhaul.deployment" (dict "root" . "own" $own "component" "front-end" "args" (list "serve") "settings" $settings "stopSeconds" 20 "replicas" $own.replicas) }}
 ---

@@ -21,7 +21,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: {{ .Release.Name }}
-  labels: {{ merge (dict) $labels .Values.serviceMonitor.labels | toJson }}
+  labels: {{ merge (dict) $labels (.Values.serviceMonitor.labels | default dict) | toJson }}
 spec:
   selector:
     matchLabels: {{ toJson $admin }}
@@ -46,7 +46,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: {{ .Release.Name }}
-  labels: {{ merge (dict) $labels .Values.prometheusRule.labels | toJson }}
+  labels: {{ merge (dict) $labels (.Values.prometheusRule.labels | default dict) | toJson }}
 spec: {{- toYaml $rules | nindent 2 }}
 {{- end }}
 
@@ -56,7 +56,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}-dashboards
-  labels: {{ merge (dict) $labels .Values.dashboards.labels | toJson }}
+  labels: {{ merge (dict) $labels (.Values.dashboards.labels | default dict) | toJson }}
 data:
   {{- range $path, $_ := .Files.Glob "dashboards/*.json" }}
   longhaul-{{ base $path }}: {{ $.Files.Get $path | quote }}

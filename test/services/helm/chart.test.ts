@@ -61,6 +61,11 @@ test("a pool's values win over the workers', even 0 and false, and reach no othe
   expect(objects).not.toHaveProperty(['Deployment/lh-worker-default']);
 });
 
+test('a key that is left empty counts as an empty map or list', async () => {
+  const empty = { env: null, envFrom: null, volumes: null, volumeMounts: null };
+  expect(await render(empty)).toEqual(await render());
+});
+
 test('KEDA alone sets the replicas of pools, and `stopped` leaves it nothing to start', async () => {
   const objects = await render({ keda: KEDA });
   const { scaleTargetRef } = objects['ScaledObject/lh-worker-transfers'].spec;

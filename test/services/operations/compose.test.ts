@@ -15,7 +15,6 @@ import { composeConfig, Stack } from './stack.js';
 
 const ADMIN_TOKEN = 'an-admin-token-for-tests';
 const TOKEN = 'a-token-for-the-tests-of-compose';
-const OAUTH = { LONGHAUL_OAUTH_ISSUER: 'https://login.example' };
 const PATIENCE = { timeout: 45_000, interval: 200 };
 
 const promtool = (args: string[], input?: string) => {
@@ -33,8 +32,8 @@ describe('the files', () => {
     expect(promtool(['test', 'rules', join(folder, 'rules.test.yml')])).toBe('passes');
   });
 
-  test('with only an issuer set, every port is on loopback, every variable is a setting, and no secret has a value', async () => {
-    const services = Object.values<any>((await composeConfig(OAUTH)).services);
+  test('with nothing set, every port is on loopback, every variable is a setting, and no secret has a value', async () => {
+    const services = Object.values<any>((await composeConfig()).services);
     const hosts = services.flatMap(({ ports = [] }) => ports.map(({ host_ip }: any) => host_ip));
     expect(new Set(hosts)).toEqual(new Set(['127.0.0.1']));
     const variables = services.flatMap(({ build, environment }) =>
@@ -53,7 +52,7 @@ describe('the files', () => {
   test.each([undefined, '45s', '2h'])(
     'with LONGHAUL_GRACE=%s, workers are given that long to stop, and 10 s more',
     async (LONGHAUL_GRACE) => {
-      const { services } = await composeConfig({ ...OAUTH, LONGHAUL_GRACE });
+      const { services } = await composeConfig({ LONGHAUL_GRACE });
       for (const { stop_grace_period, environment } of [
         services['worker-default'],
         services['worker-transfers'],
@@ -79,10 +78,8 @@ describe('the files', () => {
     ]);
   });
 
-  test('with no authentication, Compose refuses to start, and so does a front end', async () => {
-    await expect(composeConfig()).rejects.toThrow('set LONGHAUL_TOKENS');
-    const { command, environment } = (await composeConfig({ LONGHAUL_ALLOW_ANONYMOUS: 'no' }))
-      .services['front-end'];
+  test('with nothing set, a front end refuses to start', async () => {
+    const { command, environment } = (await composeConfig()).services['front-end'];
     const env = {
       ...environment,
       REDIS_URL: 'unix://none.sock',
