@@ -56,7 +56,7 @@ export async function explain(
     time: new Date(line.time).toISOString(),
   }));
 
-  await namespace.run('inspected', { taskId, owner, tool, parent, by: 'command' });
+  await namespace.run('inspected', { line: { taskId, owner, tool, parent, by: 'command' } });
   const about = { taskId, owner, tool, parent, state, outcome, retriedAs };
   return { ...about, ...failure, failedChildren, moreFailedChildren: !!page.next, log };
 }

@@ -1,3 +1,3 @@
 -- Has the audit log say that a command has read a task's failure.
 -- include unreported
-report_later('inspected', args)
+report_later('inspected', args.line)

@@ -19,6 +19,7 @@ import { readKeyspace } from '../../support/keyspace.js';
 import { bytes, type Hit, MiB, sha256, startOrigin } from '../../support/origin.js';
 import { temporaryDirectory } from '../../support/process.js';
 import { until } from '../../support/until.js';
+import { endingOf, usageOf } from '../../support/usage.js';
 import { Wire2026 } from '../../support/wire.js';
 import { BUILT_IN, expectFailure, fetched, stored } from './outcomes.js';
 import {
@@ -221,6 +222,8 @@ describe('a set from a web server', () => {
     await done(123);
     for (const hit of held) void hit.serve(tree[hit.request.url!.slice(1)] as Buffer);
     expect(await resultOf(await client.ended(taskId))).toMatchObject({ copied: 125 });
+    expect((await endingOf(longhaul, taskId)).bytes).toBe(125);
+    expect(Object.keys(await usageOf(longhaul))).not.toContain('local copy_files_batch');
     expect(origin.served()).toEqual(Object.keys(tree).slice(2).toSorted());
     await holds(to, tree);
   });
