@@ -53,7 +53,7 @@ test.each([
 ])('%j is no label', (word) => expect(labelOf('kind', word)).toBeUndefined());
 
 test('counts keep the eight most frequent kinds, however often they are checked', () => {
-  const failed = Object.fromEntries([...'abcdefghij'].map((kind, at) => [kind, at + 1]));
+  const failed = Object.fromEntries('abcdefghij'.split('').map((kind, at) => [kind, at + 1]));
   const counts = { unit: 'rows', total: 99, failed: { other: 20, none: 0, ...failed } };
   const { diagnostics } = new ToolError('No.', { counts });
   expect(describeCounts(countsOf(diagnostics.counts)!)).toBe(
