@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { formatDuration } from '../../base/quantity.js';
 import { printJson, printTable } from '../client/output.js';
-import { inDeployment } from '../redis/locate.js';
+import { inDeployment } from '../redis/in-deployment.js';
 import { addSettings, type Flags } from '../settings.js';
 
 export function addPoolsCommand(program: Command): void {

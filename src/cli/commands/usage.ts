@@ -4,7 +4,7 @@ import { USAGE_KEYS, type UsageKey } from '../../task/usage.js';
 import { CommandError } from '../client/client.js';
 import { printJson, printTable } from '../client/output.js';
 import { parseTime } from '../client/time.js';
-import { inDeployment } from '../redis/locate.js';
+import { inDeployment } from '../redis/in-deployment.js';
 import { addSettings, type Flags } from '../settings.js';
 
 export function addUsageCommand(program: Command): void {

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { printJson, printTable } from '../client/output.js';
 import type { Explanation } from '../redis/explain.js';
-import { inDeployment } from '../redis/locate.js';
+import { inDeployment } from '../redis/in-deployment.js';
 import { addSettings, type Flags } from '../settings.js';
 
 export function addWhyCommand(tasks: Command): void {

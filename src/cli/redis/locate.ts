@@ -3,7 +3,6 @@ import type { RedisAddress } from '../../base/net/redis-address.js';
 import type { Settings } from '../../settings/settings.js';
 import { privateRedisOf, userDirectory } from '../paths.js';
 import { type CliSettings, type Flags, readSettings } from '../settings.js';
-import type { Deployment } from './deployment.js';
 
 /** With nothing set and nothing running here, the deployment may be the one that `stdio` keeps. */
 export function deploymentSettings(flags: Flags): CliSettings {
@@ -22,19 +21,4 @@ export function locateRedis({ redisUrl, dataDir }: Settings): RedisAddress {
     `REDIS_URL is not set, and no private Redis is running in ${dataDir}.`,
     'Run "longhaul start", or set REDIS_URL or --data-dir.',
   );
-}
-
-export async function inDeployment<T>(
-  flags: Flags,
-  work: (deployment: Deployment) => Promise<T>,
-): Promise<T> {
-  // Loaded here, so that other commands start without the Redis client.
-  const { Deployment } = await import('./deployment.js');
-  const deployment = new Deployment(deploymentSettings(flags));
-  try {
-    await deployment.reach();
-    return await work(deployment);
-  } finally {
-    await deployment.close();
-  }
 }
