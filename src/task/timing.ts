@@ -22,11 +22,11 @@ export const MAX_TIMER = 2 ** 31 - 1;
 /**
  * The TTL to advertise, counted from creation. A live task promises the longest that it could
  * exist, because some hosts give up at the first TTL that they saw. Those set a timer for it, so
- * it is capped until the task is within a day of the cap.
+ * it is capped until the task is within a day of the cap, unless it will not even start by then.
  */
 export function timeToLive(task: TaskRecord, now: number): number {
   const ttl = (task.endedAt ?? task.deadline) - task.createdAt + task.retention;
-  const capped = !task.outcome && now - task.createdAt < MAX_TIMER - DAY;
+  const capped = !task.outcome && Math.max(now, startOf(task)) - task.createdAt < MAX_TIMER - DAY;
   return capped ? Math.min(ttl, MAX_TIMER) : ttl;
 }
 
