@@ -1,4 +1,7 @@
 // `npm run bench` measures everything; `npm run bench -- polling neighbour:tus` only what is named.
+// BENCH_ROUNDS sets the number of rounds. BENCH_SCALE=0.1 runs a tenth of each large count, at which
+// no quota is reached. With BENCH_PROFILE set to a directory, each Node process leaves a CPU profile there.
+// It reads /proc, so it needs Linux.
 import { cpus, loadavg } from 'node:os';
 import { tidyUp } from '../../test/support/process.js';
 import { backlog, endurance, history, idle, storage, streams } from './capacity.js';

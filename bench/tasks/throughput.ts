@@ -33,6 +33,11 @@ export function busy<Client>(
   return (warmingUp) => rate(clients, warmingUp ? WARM_UP : ROUND, work);
 }
 
+/**
+ * It replies in JSON, which is quicker than its default of SSE. It has only the 2025 protocol, so
+ * that is the baseline for both versions. It uses one core where Longhaul is three processes, so the
+ * ratios rise with the number of cores.
+ */
 async function startSdk(): Promise<Running> {
   return (await Testbed.open()).run(here('baseline-sdk.mjs'));
 }
@@ -78,7 +83,11 @@ export async function roundTrip(): Promise<Figure[]> {
   ];
 }
 
-/** Each side has a Redis, a producer and a worker of its own. The producer times each batch. */
+/**
+ * Each side has a Redis, a producer and a worker of its own. The producer times each batch. The bare
+ * jobs have no priority. A task costs Redis less here than in `roundTrip`, since writes are batched
+ * across concurrent tasks: up to 64 here, and about two with 16 clients.
+ */
 export async function pipeline(): Promise<Figure[]> {
   const costs: Record<string, number[][]> = { Longhaul: [], BullMQ: [] };
   const sides = Object.keys(costs).map(async (side) => {

@@ -93,7 +93,10 @@ export function emptyDestination(testbed: Testbed, key: string): string {
   return latest.get(key)!;
 }
 
-/** One side's copy of the set: to an empty destination, or `again` to that of its last one. */
+/**
+ * One side's copy of the set: to an empty destination, or `again` to that of its last one. For a copy
+ * `again`, Longhaul asks nginx only for the list, while rclone asks about each file.
+ */
 async function copySet(
   testbed: Testbed,
   side: Side,

@@ -1,5 +1,6 @@
 // npm run bench:transfers -- [row…] [--rounds 5] [--size 1GiB] [--files 3000].
-// docs/performance.md says what it needs.
+// It needs Linux, 20 GiB of free disk, and nginx, minio, curl, openssl, aria2c, rclone, sshd and s5cmd,
+// which `.ci/setup --bench` installs. Neither side's CPU time includes nginx or MinIO.
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { parseSize } from '../../src/base/quantity.js';

@@ -18,7 +18,11 @@ interface Mirror {
   unchanged?: boolean;
 }
 
-/** Times `copy_files` with `delete` beside `rclone sync`. The CPU time leaves out the worker's rclone. */
+/**
+ * Times `copy_files` with `delete` beside `rclone sync`. The CPU time leaves out the worker's rclone.
+ * The server has no shell, so `rclone sync` hashes nothing. The worker keeps its SSH connections from
+ * the round before, while `rclone sync` logs in each time, which is most of its time if nothing changed.
+ */
 async function besideSync(testbed: Testbed, rounds: number, mirror: Mirror): Promise<void> {
   const { title, from, include, files, up, unchanged } = mirror;
   const { directory } = testbed;
