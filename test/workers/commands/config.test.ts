@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseCommands } from '../../../workers/commands/config.js';
@@ -110,7 +110,7 @@ test('a number is a number however it is typed', () => {
 
 test.each([
   'README.md',
-  'docs/command-tools.md',
+  'docs/tools.md',
   'examples/commands/commands.jsonc',
   'src/cli/starter/commands.jsonc.tmpl',
 ])('the commands in %s are right', (path) => {
@@ -119,8 +119,7 @@ test.each([
   expect(parseCommands(json, path, {})).not.toEqual([]);
 });
 
-test('the schema for editors is that of the file (UPDATE_DOCS=1 rewrites it)', () => {
+test('the schema for editors is that of the file ("npm run docs" writes it)', () => {
   const path = join(ROOT, 'commands.schema.json');
-  if (process.env.UPDATE_DOCS) writeFileSync(path, JSON.stringify(editorSchema()));
   expect(JSON.parse(readFileSync(path, 'utf8'))).toEqual(editorSchema());
 });
