@@ -105,7 +105,7 @@ describe('the package exports', () => {
     ],
     ['longhaul/testing', 'runTool', 'Moment RunOptions ScriptedAnswer ToolRun'],
     ['longhaul/transfers', 'transferTools', 'TransferOptions'],
-  ] as const)('from %s these names, which docs/library.md lists', async (entry, values, types) => {
+  ] as const)('from %s these names, which the manual lists', async (entry, values, types) => {
     const built = join(ROOT, ENTRIES[entry]);
     expect(Object.keys(await import(`${built}.js`)).toSorted()).toEqual(values.split(' '));
 
@@ -117,7 +117,7 @@ describe('the package exports', () => {
     const expected = `${values} ${types}`.split(/\s+/);
     expect(declared.toSorted()).toEqual(expected.toSorted());
 
-    const manual = readFileSync(join(ROOT, 'docs/library.md'), 'utf8');
+    const manual = readFileSync(join(ROOT, 'docs/embedding.md'), 'utf8');
     expect(expected.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
   });
 });
