@@ -12,7 +12,7 @@ import { until } from '../support/until.js';
 import { Wire2026 } from '../support/wire.js';
 
 const DOCUMENTED = /^ACL SETUSER tasks on >PASSWORD (.*)$/m
-  .exec(readFileSync(join(ROOT, 'docs/redis.md'), 'utf8'))![1]!
+  .exec(readFileSync(join(ROOT, 'docs/operations.md'), 'utf8'))![1]!
   .split(' ');
 const QUEUES = '~{longhaul:*';
 const CHANNELS = '&{longhaul}:*';

@@ -13,7 +13,7 @@ const ON = { enabled: true };
 
 test("the chart passes lint with the docs' values", async () => {
   const values = parse(
-    /## Kubernetes[^]*?```yaml\n([^]*?)```/.exec(read('docs/operations.md'))![1]!,
+    /## Deploy on Kubernetes[^]*?```yaml\n([^]*?)```/.exec(read('docs/operations.md'))![1]!,
   );
   expect(await helm(['lint', CHART], values)).toContain('0 chart(s) failed');
 });

@@ -10,11 +10,11 @@ import { program, ROOT } from '../../support/programs.js';
 import { Wire2026 } from '../../support/wire.js';
 import { startCluster } from '../faults/topologies.js';
 
-test('the configuration in docs/metrics.md has Prometheus find workers on free ports', async () => {
+test('the configuration in docs/operations.md has Prometheus find workers on free ports', async () => {
   await using longhaul = await deployProcesses();
   const directory = temporaryDirectory();
-  const example = /```yaml\n([^]*?)```/.exec(
-    readFileSync(join(ROOT, 'docs/metrics.md'), 'utf8'),
+  const example = /```yaml\n(rule_files:[^]*?)```/.exec(
+    readFileSync(join(ROOT, 'docs/operations.md'), 'utf8'),
   )![1]!;
   expect(example).toContain('http://127.0.0.1:9420/');
   const config = example.replace('http://127.0.0.1:9420', longhaul.frontEnds[0]!.adminUrl);

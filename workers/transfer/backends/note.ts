@@ -1,7 +1,10 @@
 import { z } from 'zod';
 import type { Note } from './backend.js';
 
-/** A note that stands alone, in an object's metadata or in a file of its own. docs/storage.md has the formats. */
+/**
+ * A note that stands alone: in base64url in an object's metadata, or, as 0.2 wrote it in format 1, in
+ * the file `.longhaul-copy/notes/<digest of the path>`.
+ */
 const STORED_NOTE = z.object({
   format: z.literal([1, 2]),
   task: z.string(),

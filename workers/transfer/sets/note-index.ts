@@ -14,7 +14,7 @@ const MERGED_AT_ONCE = 8 * MAX_BYTES;
 /** The stamp of a line that says that its path has no file. A merge then drops that path's lines. */
 export const DELETED = 'deleted';
 
-/** After the key, as JSON. docs/storage.md has the format. */
+/** A line is the key of a file's relative path, and then this as JSON. `at` is in milliseconds. */
 type Row = [
   stamp: string,
   at: number,

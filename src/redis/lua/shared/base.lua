@@ -1,7 +1,26 @@
 -- What every script has: its arguments, Redis's clock, totals, and effects for its caller.
 --
 -- All keys of a namespace share the hash tag in KEYS[1], so a script may reach any of them on a
--- cluster too. docs/storage.md lists them.
+-- cluster too. The other files here list their own keys, and these are the rest:
+--
+--   task:<id>                  a task: see "What is stored" in docs/architecture.md
+--   questions:<id>, log:<id>   its open questions; its output and messages, sealed
+--   task-timers                the tasks that are not done, by when the reconciler must next look
+--   task-expiries, tombstones  ended tasks, by expiry; what the sweep must then take out of the totals
+--   idempotency:<digest>       the task that an idempotency key created
+--   needs, needs:<need>        the tools and keys that a process lacked, and the tasks that wait for each
+--   held:<cap>, running        the tasks that a cap holds; how many count towards each cap
+--   live, results, bytes       live tasks, result bytes and all bytes, by owner
+--   gauges, keys               tasks by state; how many things use each encryption key
+--   session:<id>, sessions:<owner>, feed:<session>   2025 sessions, and their tasks by last change
+--   streams:<owner>, rate:<owner>                    open streams; the bucket of --rate-limit
+--   verified:<digest>, challenges:<owner>            webhook URLs that answered; challenges this minute
+--   lease:<name>, audit:<pool>                       who asks a question; who audits a pool for lost jobs
+--   replicated, roster         the write that WAIT waits for; the running processes
+--   counters, pools, sequence, upkeep                the only keys that never expire or become empty
+--
+-- The channels are owner:<owner> (changed records), worker:<id> (cancels, lost locks and resolved
+-- waits), webhooks-due, and probe (doctor's check of the file store).
 local call = redis.call
 
 -- Those of the current call: see `run_batch`.
