@@ -1,4 +1,4 @@
-# A whole deployment on one machine. docs/operations.md explains it.
+# A whole deployment on one machine. See docs/operations.md#deploy-with-docker-compose.
 #
 #   echo "LONGHAUL_TOKENS=me:$(openssl rand -hex 32)" >> .env
 #   docker compose up -d --build

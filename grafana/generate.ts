@@ -1,8 +1,8 @@
-// Writes the dashboards, and the table in docs/metrics.md, from the catalogue: npm run grafana
+// Writes the dashboards from their source: npm run grafana
 import { writeFile } from 'node:fs/promises';
 import { outputs } from './source/outputs.js';
 
-for (const [path, text] of await outputs()) {
+for (const [path, text] of outputs()) {
   await writeFile(path, text);
   console.log(path);
 }

@@ -1,4 +1,4 @@
-# See "Kubernetes" in docs/operations.md.
+# See docs/operations.md#deploy-on-kubernetes.
 
 # Required. Build it from the Dockerfile, and give each build a tag of its own.
 image: ''

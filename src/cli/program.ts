@@ -33,7 +33,7 @@ export async function runProgram(args: string[]): Promise<number> {
   }
 }
 
-function createProgram(): Command {
+export function createProgram(): Command {
   const program = new Command('longhaul')
     .description('Run slow MCP tool calls as durable tasks.')
     .version(VERSION)

@@ -10,7 +10,8 @@ const TRANSIENT_REPLY =
 const REFUSES_WRITES = /^(MISCONF|NOREPLICAS)\b/;
 
 const FIXES: Record<string, string | undefined> = {
-  NOPERM: 'Give its user the keys, channels and commands of the ACL in docs/redis.md.',
+  NOPERM:
+    'Give its user the keys, channels and commands of the ACL in docs/operations.md#restrict-redis-with-an-acl.',
   MOVED: 'This is one node of a cluster: write REDIS_URL as redis+cluster://host1,host2,host3.',
   MISCONF: "Make room on Redis's disk.",
   NOREPLICAS: "Bring Redis's replicas back.",
@@ -26,7 +27,10 @@ export class RedisFault extends SetupError {
   constructor(reply: string, script?: string) {
     const code = /^[A-Z]+\b/.exec(reply)?.[0] ?? 'ERR';
     const what = script ? `The script ${script} failed` : 'Redis refused a command';
-    super(`${what} (${reply}).`, FIXES[code] ?? 'Compare this Redis with docs/redis.md.');
+    super(
+      `${what} (${reply}).`,
+      FIXES[code] ?? 'Compare this Redis with docs/operations.md#set-up-redis.',
+    );
     this.code = code;
   }
 }

@@ -52,7 +52,7 @@ export const accessSettings = {
       role,
       value: 'list',
       otherwise: 'none',
-      help: 'static bearer tokens, as `owner:token`; any scopes follow, after spaces',
+      help: 'static bearer tokens, each `owner:token` and then any scopes, separated by spaces',
     },
   ),
   oauthIssuer: optionalSetting(parsed(text, checkIssuer), {
@@ -71,7 +71,7 @@ export const accessSettings = {
     role,
     value: 'text',
     otherwise: 'the public URL with `/mcp`',
-    help: 'the `aud` that a JWT must have or, if it has none, its `client_id`',
+    help: 'the required `aud` of a JWT (or `client_id`, if it has no `aud`)',
   }),
   oauthScopes: optionalSetting(
     list(parseScopes).transform((scopes) => scopes.flat()),
@@ -85,12 +85,12 @@ export const accessSettings = {
   noAuth: setting(toggle, {
     role,
     default: 'false',
-    help: 'let every user of this machine call, and use the operator page, without the local token',
+    help: 'let any user of this machine call tools and use the operator page without the local token',
   }),
   allowAnonymous: setting(toggle, {
     role,
     default: 'false',
-    help: 'serve beyond loopback with no authentication',
+    help: 'serve other machines with no authentication',
   }),
   allowOrigins: optionalSetting(
     list((url) => new URL(parseHttpUrl(url)).origin),
@@ -105,7 +105,7 @@ export const accessSettings = {
     role,
     value: 'list',
     otherwise: 'none',
-    help: 'addresses or ranges of proxies whose `X-Forwarded-For` is believed',
+    help: 'addresses or ranges of proxies whose `X-Forwarded-For` is trusted',
   }),
   allowWebhookHosts: optionalSetting(list(checkedBy(parseHostPattern)), {
     role,

@@ -40,11 +40,11 @@ export const deploymentSettings = {
   redisReplicas: optionalSetting(integer(0), {
     value: 'n',
     otherwise: '`1` while Redis has a replica',
-    help: 'replicas that must have a creation or a claim before it counts',
+    help: 'how many replicas must confirm that a task was created or claimed',
   }),
   allowVolatileRedis: setting(toggle, {
     default: 'false',
-    help: 'start on a Redis that does not show that it keeps its data',
+    help: 'start even if Redis may lose its data',
   }),
   namespace: setting(parsed(text, checkNamespace), {
     value: 'name',
@@ -56,28 +56,28 @@ export const deploymentSettings = {
     {
       value: 'path',
       default: '.longhaul',
-      help: 'holds files, the private Redis and the generated secret',
+      help: 'the directory for files, the private Redis and the generated secret',
     },
   ),
   secret: optionalSetting(list(checkSecret), {
     value: 'list',
     otherwise: 'generated into the data directory',
-    help: 'encrypts and signs; the first of the list writes, and all of them read',
+    help: 'the keys that encrypt and sign; the first is used for new data',
   }),
   lockDuration: setting(duration(500), {
     value: 'duration',
     default: '15s',
-    help: 'how long a silent worker keeps its task',
+    help: 'how long an unresponsive worker keeps its task',
   }),
   adminHost: setting(text, {
     value: 'address',
     default: '127.0.0.1',
-    help: 'where `/metrics`, `/healthz` and `/readyz` are served',
+    help: 'the address that serves `/metrics`, `/healthz` and `/readyz`',
   }),
   adminPort: optionalSetting(integer(0, 65535), {
     value: 'port',
     otherwise: '`9420` for a front end, any free port for a worker',
-    help: 'the port for those',
+    help: 'the port for `--admin-host`',
   }),
   logLevel: setting(choice('debug', 'info', 'warn', 'error', 'silent'), {
     value: 'level',

@@ -40,16 +40,20 @@ export const fileSettings = {
     otherwise: 'AWS',
     help: 'another S3 service, such as MinIO',
   }),
-  maxFileSize: setting(size, { value: 'size', default: '250GB', help: 'one stored file' }),
+  maxFileSize: setting(size, {
+    value: 'size',
+    default: '250GB',
+    help: 'the size of one stored file',
+  }),
   maxFileBytesPerOwner: setting(size, {
     value: 'size',
     default: '1TB',
-    help: 'stored files of one owner, unfinished ones included',
+    help: "the total size of an owner's files, including partial ones",
   }),
   maxFilesPerOwner: setting(integer(1), {
     value: 'n',
     default: '100000',
-    help: 'how many files one owner may have, unfinished ones included',
+    help: 'how many files an owner may have, including partial ones',
   }),
   uploadRetention: setting(duration(1000), {
     role: 'front end',
@@ -86,7 +90,7 @@ export const fileSettings = {
     {
       value: 'path',
       otherwise: 'none',
-      help: 'a JSON file of named places and their credentials, which transfers reach as `NAME:path`',
+      help: 'a JSON file of storage locations and credentials, which transfers use as `NAME:path`',
     },
   ),
   maxBandwidth: optionalSetting(
@@ -95,7 +99,7 @@ export const fileSettings = {
       role,
       value: 'size',
       otherwise: 'no limit',
-      help: "bytes a second, for all of one worker's transfers together",
+      help: "bytes per second, shared by all of a worker's transfers",
     },
   ),
   transferTimeout: setting(duration(1000, MAX_SPAN), {
@@ -125,13 +129,13 @@ export const fileSettings = {
   stallTimeout: setting(duration(100), {
     value: 'duration',
     default: '60s',
-    help: 'how long a connection of a transfer or a link may stay silent',
+    help: 'how long the connection of a transfer or a file link may be idle',
   }),
   transferRetries: setting(integer(0), {
     role,
     value: 'n',
     default: '8',
-    help: 'how often in a row a transfer that gets no further is tried again',
+    help: 'how many times a transfer is retried without making progress',
   }),
   httpsProxy: optionalSetting(parsed(text, parseProxy), {
     variable: 'HTTPS_PROXY',

@@ -17,13 +17,13 @@ export const frontEndSettings = {
     role,
     value: 'address',
     default: '127.0.0.1',
-    help: 'where `/mcp` and file links are served',
+    help: 'the address that serves `/mcp` and file links',
   }),
   port: setting(integer(0, 65535), {
     role,
     value: 'port',
     default: '8420',
-    help: 'the port for those; `0` takes any free one',
+    help: 'the port for `--host`; `0` picks a free one',
   }),
   publicUrl: optionalSetting(
     parsed(text, (url) => parseHttpUrl(url).replace(/\/mcp$/, '')),
@@ -50,7 +50,7 @@ export const frontEndSettings = {
     role,
     value: 'duration',
     default: '15s',
-    help: 'the gap between keep-alives on a silent stream',
+    help: 'the time between keep-alives on an idle stream',
   }),
   maxRetention: setting(duration(MIN_RETENTION, MAX_SPAN), {
     role,

@@ -21,18 +21,18 @@ export const workerSettings = {
     role,
     value: 'n',
     default: '8',
-    help: "a worker's slots in each pool",
+    help: 'how many tasks a worker runs at once in each pool',
   }),
   grace: setting(duration(), {
     role,
     value: 'duration',
     default: '5m',
-    help: 'how long a stopping worker lets at-most-once tasks finish',
+    help: 'how long a stopping worker waits for tasks that are not resumable',
   }),
   abortGrace: setting(duration(), {
     role,
     value: 'duration',
     default: '10s',
-    help: 'how long a tool may run on after its signal before it loses its slot',
+    help: 'how long a tool may ignore its abort signal before it loses its slot',
   }),
 };

@@ -1,7 +1,7 @@
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
-/** The limits that are not settings. Each is far above real use; docs/limits.md lists them. */
+/** The limits that are not settings. Each is far above real use; docs/reference.md lists them. */
 export const LIMITS = {
   jsonDepth: 64,
   /** One step's result, one checkpoint, or what `prepare` returns. */

@@ -47,7 +47,7 @@ export async function runChaos(options: ChaosOptions) {
   const longhaul = await deployProcesses({
     frontEnds: 0,
     workers: 0,
-    // With "everysec", a kill may take acknowledged writes with it: see docs/redis.md.
+    // With "everysec", a kill may take acknowledged writes with it: see docs/operations.md.
     redis: { config: { appendfsync: 'always' } },
     env: {
       LONGHAUL_TOOLS: join(import.meta.dirname, 'tools.ts'),

@@ -1,39 +1,62 @@
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 import { expect, test } from 'vitest';
-import { ALL_SETTINGS } from '../../src/cli/settings.js';
+import { withTables } from '../../scripts/docs/reference.js';
+import { ERROR_KINDS } from '../../src/task/error-kinds.js';
 import { TRANSITIONS } from '../../src/task/states.js';
 import { ROOT } from '../support/programs.js';
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
-const PAGES = [
-  'README.md',
-  'CONTRIBUTING.md',
-  ...readdirSync(join(ROOT, 'docs'))
-    .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-];
+const DOCS = filesUnder('docs').filter((path) => path.endsWith('.md'));
+const PAGES = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', ...DOCS];
 
-test('the table of settings is that of the schema (UPDATE_DOCS=1 rewrites it)', () => {
-  const rows = ALL_SETTINGS.map(({ flag, variable, help, role, default: value, otherwise }) => [
-    `\`${flag}\``,
-    `\`${variable}\``,
-    value === undefined ? otherwise : `\`${value}\``,
-    role ?? 'all',
-    help,
-  ]);
-  const page = read('docs/settings.md');
-  if (process.env.UPDATE_DOCS) {
-    const table = [
-      ['flag', 'variable', 'default', 'read by', 'meaning'],
-      Array(5).fill('---'),
-      ...rows,
-    ];
-    const text = table.map((cells) => `| ${cells.join(' | ')} |\n`).join('');
-    writeFileSync(join(ROOT, 'docs/settings.md'), page.replace(/^\| flag[^]*/m, text));
-  }
-  const written = [...read('docs/settings.md').matchAll(/^\| (`--.*) \|$/gm)];
-  expect(written.map(([, row]) => row!.split(' | ').map((cell) => cell.trim()))).toEqual(rows);
+function filesUnder(...folders: string[]) {
+  return folders
+    .flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true, withFileTypes: true }))
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => relative(ROOT, join(parentPath, name)));
+}
+
+/** A page's relative links, as paths from the root, each with its anchor. */
+function linksIn(page: string) {
+  return [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(#[^)]*)?\)/g)].map(
+    ([, path, anchor = '']) => (path ? join(dirname(page), path) : page) + anchor,
+  );
+}
+
+function resolves(link: string) {
+  const [path, anchor] = link.split('#') as [string, string?];
+  if (!existsSync(join(ROOT, path))) return false;
+  if (!anchor) return true;
+  const prose = read(path).replace(/^```[^]*?^```/gm, '');
+  return [...prose.matchAll(/^#+ (.*)$/gm)].some(
+    ([, title]) =>
+      title!
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-') === anchor,
+  );
+}
+
+test('the reference is what "npm run docs" writes', () => {
+  const page = read('docs/reference.md');
+  expect(page).toBe(withTables(page));
+});
+
+// The type checker holds the transfers' `failure` and `TransientError` to the catalogue.
+test('the catalogue of error kinds has those of the source, and no others', () => {
+  const source = filesUnder('src', 'workers')
+    .filter((path) => path.endsWith('.ts') && !path.endsWith('error-kinds.ts'))
+    .map(read)
+    .join('');
+  const given = source.matchAll(
+    /new ToolError\((?:(?!\);)[^])*?kind: '(\w+)'|kind: '(\w+)',\s+(?:outcome|message|nextStep):/g,
+  );
+  const used = [...given].map(([, thrown, returned]) => (thrown ?? returned)!);
+  const listed = Object.values(ERROR_KINDS).flatMap(Object.keys);
+  expect(used).toEqual(expect.arrayContaining(['command_failed', 'too_many_deletions']));
+  expect(used.filter((kind) => !listed.includes(kind))).toEqual([]);
+  expect(listed.filter((kind) => !source.includes(`'${kind}'`))).toEqual([]);
 });
 
 test('the diagram of states is the transition table', () => {
@@ -47,34 +70,37 @@ test('the diagram of states is the transition table', () => {
 });
 
 test.each(PAGES)('every link in %s leads somewhere', (page) => {
-  const broken = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].filter(
-    ([, path, anchor]) => {
-      const target = path ? join(dirname(page), path) : page;
-      if (!existsSync(join(ROOT, target))) return true;
-      if (!anchor) return false;
-      const headings = [...read(target).matchAll(/^#+ (.*)$/gm)];
-      return !headings.some(
-        ([, title]) =>
-          title!
-            .toLowerCase()
-            .replace(/[^\w -]/g, '')
-            .replaceAll(' ', '-') === anchor,
-      );
-    },
+  expect(linksIn(page).filter((link) => !resolves(link))).toEqual([]);
+});
+
+test('the pages in the package link only to what is in the package', () => {
+  const packed = [...JSON.parse(read('package.json')).files, 'README.md', 'LICENSE'];
+  const isPacked = (link: string) =>
+    packed.some((path) => `${link.split('#')[0]}/`.startsWith(`${path}/`));
+  const outside = PAGES.filter(isPacked).flatMap((page) =>
+    linksIn(page).flatMap((link) => (isPacked(link) ? [] : `${page}: ${link}`)),
   );
-  expect(broken.map(([link]) => link)).toEqual([]);
+  expect(outside).toEqual([]);
+});
+
+test('every page that the code, an alert or a configuration names exists, with its heading', () => {
+  const tops = '.ci bench examples grafana helm scripts src test workers'.split(' ');
+  const broken = [...filesUnder(...tops), 'docker-compose.yml', 'Dockerfile'].flatMap((file) =>
+    (read(file).match(/\bdocs\/[\w-]+\.md(?:#[\w-]+)?/g) ?? []).flatMap((link) =>
+      resolves(link) ? [] : `${file}: ${link}`,
+    ),
+  );
+  expect(broken).toEqual([]);
 });
 
 test("the README's table lists every page", () => {
-  expect(PAGES.slice(1).filter((page) => !read('README.md').includes(`](${page})`))).toEqual([]);
+  expect(DOCS.filter((page) => !read('README.md').includes(`](${page})`))).toEqual([]);
 });
 
 test.each(['docs/architecture.md', 'CONTRIBUTING.md'])(
   'every file that %s names exists',
   (page) => {
-    const files = ['src', 'workers', 'test', 'scripts'].flatMap((top) =>
-      readdirSync(join(ROOT, top), { recursive: true }).map((path) => `/${top}/${String(path)}`),
-    );
+    const files = filesUnder('src', 'workers', 'test', 'scripts').map((path) => `/${path}`);
     const named = [...read(page).matchAll(/`([a-z\d/-]+\.(?:ts|lua))`/g)].map(([, path]) => path);
     expect(named.length).toBeGreaterThan(5);
     expect(named.filter((path) => !files.some((file) => file.endsWith(`/${path}`)))).toEqual([]);

@@ -3,11 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { outputs } from '../../grafana/source/outputs.js';
-import { REFUSAL_REASONS } from '../../src/base/errors.js';
 import { METRICS } from '../../src/process/metrics/definitions.js';
-import { REPAIRS } from '../../src/redis/maintenance.js';
-import { ATTEMPT_ENDINGS, CLIENT_PATHS } from '../../src/task/states.js';
-import { WAIT_KINDS } from '../../src/task/wait.js';
 import { ROOT } from '../support/programs.js';
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
@@ -17,8 +13,8 @@ const dashboards = ['overview', 'pools', 'transfers'].map((name) =>
 );
 const names = Object.values(METRICS).map(({ name }) => name);
 
-test('what is committed is what "npm run grafana" writes', async () => {
-  for (const [path, text] of await outputs()) expect(readFileSync(path, 'utf8'), path).toBe(text);
+test('what is committed is what "npm run grafana" writes', () => {
+  for (const [path, text] of outputs()) expect(readFileSync(path, 'utf8'), path).toBe(text);
 });
 
 test('the rules name only metrics of the catalogue, and the dashboards show them all', () => {
@@ -34,17 +30,6 @@ test('every alert has a runbook entry, and a unit test in which it fires', () =>
     expect(read('docs/operations.md')).toContain(`\n### ${alert}\n`);
     expect(read('grafana/prometheus/rules.test.yml')).toContain(`alertname="${alert}"`);
   }
-});
-
-test('every label value is in the docs', () => {
-  const values = [
-    ...REFUSAL_REASONS,
-    ...ATTEMPT_ENDINGS,
-    ...CLIENT_PATHS,
-    ...REPAIRS,
-    ...WAIT_KINDS,
-  ];
-  expect(values.filter((value) => !read('docs/metrics.md').includes(`\`${value}\``))).toEqual([]);
 });
 
 test('panels have ids of their own, and fill whole rows of the grid', () => {

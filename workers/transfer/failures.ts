@@ -7,13 +7,14 @@ import { isCertificateError, isNotTls } from '../../src/base/net/tls-errors.js';
 import { retryAfterOf } from '../../src/base/net/retry-after.js';
 import { isTransient, S3Error } from '../../src/files/blobs/s3/protocol.js';
 import { ToolError } from '../../src/index.js';
+import type { ErrorKind } from '../../src/task/error-kinds.js';
 
 /** A failure worth retrying. Clients see its message, so that holds no path, query or header. */
 export class TransientError extends Error {
   override readonly name = 'TransientError';
 
   constructor(
-    readonly kind: string,
+    readonly kind: ErrorKind,
     message: string,
     /** How long the server asks to be left alone, in milliseconds. */
     readonly retryAfter?: number,
@@ -24,7 +25,7 @@ export class TransientError extends Error {
   }
 }
 
-export function failure(kind: string, message: string, nextStep: string): ToolError {
+export function failure(kind: ErrorKind, message: string, nextStep: string): ToolError {
   return new ToolError(message, { kind, nextStep });
 }
 
@@ -85,7 +86,7 @@ function networkFailure({ host, code, cause, proxied }: NetworkError): Error {
   }
   if (code.startsWith('HPE_'))
     return new TransientError('bad_reply', `${peer} sent broken HTTP (${code}).`);
-  const ofHost = (kind: string, text: string): Error => new TransientError(kind, text, 0, host);
+  const ofHost = (kind: ErrorKind, text: string): Error => new TransientError(kind, text, 0, host);
   if (code === 'ENOTFOUND') return ofHost('unknown_host', `The host ${peer} was not found.`);
   if (code === 'ESTALLED') return ofHost('stalled', `${peer} was silent for too long.`);
   if (/^E(CONNREFUSED|HOSTUNREACH|NETUNREACH|AI_AGAIN)$/.test(code))

@@ -39,7 +39,7 @@ export function addCallFlags(command: Command): Command {
     .option('--at <time>', 'start no sooner than this: an ISO time, or a duration from now')
     .option(
       '--idempotency-key <key>',
-      'if a task has this key already, follow that one and start no other',
+      'if a task already has this key, follow it instead of starting another',
     );
 }
 

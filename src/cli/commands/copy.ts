@@ -51,7 +51,7 @@ export function addCopyCommand(program: Command): void {
     .option('--include <glob>', 'copy only the paths that match; may be repeated', repeated)
     .option('--exclude <glob>', 'leave out the paths that match; may be repeated', repeated)
     .addOption(
-      new Option('--overwrite <when>', 'which files to replace (default: own)').choices([
+      new Option('--overwrite <when>', 'which files to replace; by default, own').choices([
         'own',
         'changed',
         'always',
@@ -59,8 +59,11 @@ export function addCopyCommand(program: Command): void {
       ]),
     )
     .option('--delete', 'afterwards, delete the copies whose source is gone')
-    .option('--max-delete <count>', 'if more would go, delete none (default: half of the files)')
-    .option('--verify', 'read each file that is there already, and compare it with its source')
+    .option(
+      '--max-delete <count>',
+      'delete nothing if more files than this would be deleted (default: half of the files)',
+    )
+    .option('--verify', 'read each existing file and compare it with its source')
     .option('--dry-run', 'only report what would be done');
   addCallFlags(command).action(copy);
 }

@@ -8,7 +8,7 @@ import { addSettings, type Flags, mistypedVariables } from '../settings.js';
 export function addDoctorCommand(program: Command): void {
   addSettings(program.command('doctor'))
     .description('check a deployment: Redis, workers, secrets and the file store')
-    .option('--json', 'print the checks as JSON')
+    .option('--json', 'print JSON')
     .action(doctor);
 }
 

@@ -20,7 +20,7 @@ export function addFilesCommand(program: Command): void {
   const command = (usage: string, description: string): Command =>
     addClientFlags(files.command(usage)).description(description);
 
-  command('put <path>', 'store a file; run it again to continue after a cut')
+  command('put <path>', 'store a file; run it again to resume')
     .option('--name <name>', 'what to call it (default: its own name)')
     .action(async (path: string, flags: ClientFlags & { name?: string }) => {
       const { putFile } = await import('../client/file-transfer.js');
@@ -28,8 +28,8 @@ export function addFilesCommand(program: Command): void {
       if (flags.json || process.stdout.isTTY) print(stored, flags);
       else console.log(stored.file);
     });
-  command('get <file> [path]', 'fetch a file by its id or link; run it again to continue')
-    .option('--force', 'replace a file that is there')
+  command('get <file> [path]', 'fetch a file by its id or link; run it again to resume')
+    .option('--force', 'replace an existing file')
     .action(
       async (file: string, path: string | undefined, flags: ClientFlags & { force?: boolean }) => {
         const { getFile } = await import('../client/file-transfer.js');

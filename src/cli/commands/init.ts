@@ -122,9 +122,7 @@ function template(name: string): Buffer {
 function packThisCopy(): Buffer {
   const stage = mkdtempSync(join(tmpdir(), 'longhaul-init-'));
   try {
-    for (const pattern of [...MANIFEST.files, 'LICENSE', 'README.md']) {
-      // Of `docs/*.md`, the whole folder: npm applies the pattern as it packs.
-      const path = pattern.replace(/\/\*.*/, '');
+    for (const path of [...MANIFEST.files, 'LICENSE', 'README.md']) {
       const source = join(dirname(MANIFEST_PATH), path);
       if (existsSync(source)) cpSync(source, join(stage, path), { recursive: true });
     }

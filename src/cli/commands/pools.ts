@@ -8,10 +8,10 @@ export function addPoolsCommand(program: Command): void {
   const pools = program.command('pools').description("list, pause and resume a deployment's pools");
   addSettings(pools.command('list'))
     .description('show each pool, its workers and its jobs')
-    .option('--json', 'print the pools as JSON')
+    .option('--json', 'print JSON')
     .action(list);
   addSettings(pools.command('pause <pool>'))
-    .description("start none of a pool's tasks, and let those that are running finish")
+    .description("stop starting a pool's tasks; running ones finish")
     .action(pause);
   addSettings(pools.command('resume <pool>'))
     .description("start a paused pool's tasks again")

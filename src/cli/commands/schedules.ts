@@ -14,9 +14,7 @@ import { parsePairs } from '../client/pairs.js';
 import { followCall, inputSchemaOf } from './call.js';
 
 export function addSchedulesCommand(program: Command): void {
-  const schedules = program
-    .command('schedules')
-    .description('run a tool again and again, at the times of a cron expression');
+  const schedules = program.command('schedules').description('run tools on cron schedules');
   // Like `call`, `add` must not put work under a host's directory and credentials unasked.
   addClientFlags(schedules.command('add'))
     .description('add a schedule, or replace the one of that name')
@@ -24,7 +22,7 @@ export function addSchedulesCommand(program: Command): void {
     .argument('<tool>')
     .argument('[arguments...]', 'as key=value, like those of "call"')
     .requiredOption('--cron <expression>', "when to run, such as '0 2 * * *' for 02:00 each day")
-    .option('--tz <zone>', 'its time zone, such as Europe/Berlin (default: UTC)')
+    .option('--tz <zone>', 'the time zone, such as Europe/Berlin (default: UTC)')
     .action(add);
   const command = (usage: string, description: string): Command =>
     addClientFlags(schedules.command(usage))
@@ -33,12 +31,12 @@ export function addSchedulesCommand(program: Command): void {
 
   command('list', 'list the schedules, with the next time and last run of each').action(list);
   command('show <name>', "show a schedule's arguments, next times and last runs").action(show);
-  command('run <name>', 'run it now, and follow the task; Ctrl-C cancels the task')
+  command('run <name>', 'run a schedule now, and follow the task; Ctrl-C cancels the task')
     .option('--detach', 'print the task id and leave the task running')
     .action(run);
-  command('pause <name>', 'start no more runs until it is resumed').action(pause);
-  command('resume <name>', 'go on from its next time').action(resume);
-  command('remove <name>', 'remove a schedule; a live run goes on').action(remove);
+  command('pause <name>', 'pause a schedule').action(pause);
+  command('resume <name>', 'resume a paused schedule').action(resume);
+  command('remove <name>', 'remove a schedule; a run in progress continues').action(remove);
 }
 
 async function add(

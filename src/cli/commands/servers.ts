@@ -47,7 +47,7 @@ export function addServerCommands(program: Command): void {
     });
 
   addSettings(program.command('stdio'), 'front end', 'worker', 'supervisor')
-    .description('be a front end on standard input and output, for a host to launch')
+    .description('serve MCP on standard input and output, for a host to launch')
     .action(async (flags: Flags) => {
       const { stdio } = await import('./stdio.js');
       await stdio(

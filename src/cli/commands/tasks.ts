@@ -46,17 +46,20 @@ export function addTasksCommand(program: Command): void {
     .option('--tool <name>', 'only the tasks of this tool')
     .option('--since <time>', 'a duration such as 12h, or an ISO time')
     .option('--parent <id>', "list this task's children, which are otherwise left out")
-    .option('--all', 'list every one')
+    .option('--all', 'list all tasks, not only the newest 50')
     .action(list);
   command('show <id>', "show a task's status, questions, children and result").action(show);
   command('watch <id>', 'follow a task until it ends; Ctrl-C leaves it running').action(watch);
   command('cancel <id>', 'cancel a task').action(cancel);
-  command('answer <id> [fields...]', 'answer its questions: with field=value, or at a prompt')
+  command(
+    'answer <id> [fields...]',
+    'answer the questions of a task, with field=value or at a prompt',
+  )
     .option('--key <key>', 'which question, if there are several')
     .option('--decline', 'decline to answer')
     .action(answer);
   command('retry <id>', "run a task that did not succeed again, and print the new task's id")
-    .option('--force', 'even if its outcome is unknown, and its work may have been done')
+    .option('--force', 'retry even if the work may already have been done')
     .action(retry);
   command('logs <id>', 'print what the tool has logged').action(logs);
   addWhyCommand(tasks);

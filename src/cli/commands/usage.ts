@@ -12,7 +12,7 @@ export function addUsageCommand(program: Command): void {
     .description('show how many tasks, seconds and bytes each owner has used')
     .option('--since <time>', 'a duration such as 30d, or an ISO time; whole UTC days count', '7d')
     .option('--by <keys>', `what to group by: any of ${USAGE_KEYS.join(', ')}`, 'owner,tool')
-    .option('--json', 'print the rows as JSON')
+    .option('--json', 'print JSON')
     .action(usage);
 }
 

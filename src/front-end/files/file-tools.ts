@@ -57,7 +57,7 @@ function listFiles(files: FileService): QuickTool<{ cursor?: string }> {
     name: 'list_files',
     description: 'List your stored files, newest first, each with a fresh link.',
     inputSchema: z.object({
-      cursor: z.string().optional().describe('The nextCursor of the page before.'),
+      cursor: z.string().optional().describe("The previous page's nextCursor."),
     }),
     outputSchema: z.object({
       files: z.array(

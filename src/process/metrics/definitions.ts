@@ -35,7 +35,7 @@ const longTimes = metricOf(
   [0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 900, 3600, 14_400, 86_400],
 );
 
-/** Every metric. The dashboards and the table in docs/metrics.md are made from this. */
+/** Every metric. The dashboards and the table in docs/reference.md are made from this. */
 export const METRICS = {
   tasksCreated: counter(
     'tasks_created_total',
@@ -83,25 +83,25 @@ export const METRICS = {
     'reconciler_repairs_total',
     'shared',
     ['kind'],
-    'Lost jobs, misplaced jobs and dead locks that were put right.',
+    'Lost jobs, misplaced jobs and expired locks that were repaired.',
   ),
   webhookDeliveries: counter(
     'webhook_deliveries_total',
     'shared',
     ['outcome'],
-    'Attempts to deliver to a webhook, by whether it was delivered, retried, rejected or abandoned.',
+    'Attempts to deliver to a webhook.',
   ),
   webhookFailures: counter(
     'webhook_failures_total',
     'shared',
     ['reason'],
-    'Attempts to deliver to a webhook that failed.',
+    'Failed attempts to deliver to a webhook.',
   ),
   notificationsDropped: counter(
     'notifications_dropped_total',
     'front end',
     [],
-    'Notifications that a listener was too slow to be sent.',
+    'Notifications dropped because a listener was too slow.',
   ),
   transferBytes: counter(
     'transfer_bytes_total',
@@ -113,7 +113,7 @@ export const METRICS = {
     'transfer_files_total',
     'worker',
     ['status'],
-    'Files of sets, by what was done with them.',
+    'Files that copy_files has processed.',
   ),
 
   requestDuration: shortTimes(
@@ -179,7 +179,7 @@ export const METRICS = {
     'pool_slots_used',
     'shared',
     ['pool'],
-    'Slots in use, those of stopping workers included.',
+    'Slots in use, including those of stopping workers.',
   ),
   workerSlots: gauge(
     'worker_slots',
@@ -205,7 +205,7 @@ export const METRICS = {
     'store_used_bytes',
     'shared',
     [],
-    'Bytes of stored files, with what unfinished ones have reserved.',
+    'Bytes of stored files, including space reserved for partial ones.',
   ),
   storeFree: gauge(
     'store_free_bytes',

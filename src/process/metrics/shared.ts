@@ -7,7 +7,7 @@ import type { Registry } from '../../tool/registry.js';
 import { type Metric, METRICS } from './definitions.js';
 import type { Instruments } from './instruments.js';
 
-const CLEANUP_OUTCOMES = ['succeeded', 'retried', 'failed'];
+export const CLEANUP_OUTCOMES = ['succeeded', 'retried', 'failed'];
 
 /** The counters that scripts keep, each beside the write that it counts. */
 export function reportCounters(on: Instruments, { counters }: Statistics, tools: Registry): void {

@@ -5,6 +5,7 @@ import gitignore from 'ignore';
 import { ignore, messageOf } from '../../base/errors.js';
 import { inexactNumbers } from '../../base/json.js';
 import { formatSize } from '../../base/quantity.js';
+import type { ErrorKind } from '../../task/error-kinds.js';
 import { isToolError, ToolError } from '../../tool/errors.js';
 import type { Files, StoredFile } from '../../tool/files.js';
 import { stampAt } from './inputs.js';
@@ -13,7 +14,7 @@ const MAX_FILES = 1000;
 const MAX_RESULT = 1024 * 1024;
 const PATTERN = /[*?[]|^!/;
 
-function badOutput(kind: string, message: string): ToolError {
+function badOutput(kind: ErrorKind, message: string): ToolError {
   return new ToolError(message, {
     kind,
     nextStep: 'The command has run. Read its output to see why.',

@@ -24,7 +24,7 @@ test('a rediss:// URL names its host in the handshake, and has a user and a data
     pipeline(socket, createConnection(redis.socket), socket, () => {});
   });
   const port = await listenOnLoopback(gateway.unref());
-  // The least that docs/redis.md says a user needs.
+  // The least that docs/operations.md says a user needs.
   const rights = [
     '~{longhaul}:*',
     '~{longhaul:*',

@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import type { Tree } from './sets.js';
 
-/** What becomes of each kind of file at the destination, as docs/transfers.md has it. */
+/** What becomes of each kind of file at the destination, as docs/files.md has it. */
 export const FATES = {
   own: { equal: 'skipped', own: 'replaced', edited: 'conflict', users: 'conflict' },
   changed: { equal: 'skipped', own: 'replaced', edited: 'replaced', users: 'replaced' },

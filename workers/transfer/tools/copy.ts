@@ -24,12 +24,12 @@ const INPUT = z
     from: ADDRESS.min(1)
       .optional()
       .describe(
-        'One file, or a folder with all that is under it: https://…, s3://bucket/prefix, hf://org/name@revision/path, hf://datasets/…, a path under the upload root, or REMOTE:path.',
+        'A file or a whole folder: https://…, s3://bucket/prefix, hf://org/name@revision/path, hf://datasets/…, a path under the upload root, or REMOTE:path.',
       ),
     manifest: ADDRESS.min(1)
       .optional()
       .describe(
-        'The URL or file id of a list: SHA256SUMS, URLs, JSON, JSON Lines or CSV. Relative entries are under "from", or else beside the list.',
+        'The URL or file id of a list: SHA256SUMS, URLs, JSON, JSON Lines or CSV. Relative entries are under "from", or next to the list.',
       ),
     files: z
       .array(
@@ -41,7 +41,7 @@ const INPUT = z
         }),
       )
       .optional()
-      .describe('Instead of from or manifest.'),
+      .describe('A list of files, instead of from or manifest.'),
     to: z
       .string()
       .trim()
@@ -52,25 +52,25 @@ const INPUT = z
         'The folder to copy into: a path under the download root, s3://bucket/prefix or REMOTE:path. By default, the file store.',
       ),
     include: GLOBS.optional().describe(
-      'Copy only the paths that match one of these globs, such as *.json or train/**.',
+      'Copy only paths that match these globs, such as *.json or train/**.',
     ),
-    exclude: GLOBS.optional(),
+    exclude: GLOBS.optional().describe('Skip paths that match.'),
     overwrite: OVERWRITE_ARGUMENT,
     delete: z
       .boolean()
       .optional()
       .describe(
-        'Afterwards, delete the files under "to" that the source lacks: only Longhaul’s own unchanged copies, unless "overwrite" is "changed" or "always".',
+        'Delete files under "to" that the source lacks. Only unedited copies by Longhaul are deleted, unless overwrite is changed or always.',
       ),
     maxDelete: z
       .int()
       .min(0)
       .optional()
-      .describe('If more files would go, delete none. By default, half of those under "to".'),
+      .describe('If more files would be deleted, delete none. Default: half of the files.'),
     verify: z
       .boolean()
       .optional()
-      .describe('Read each file that is there already, and compare it with its source.'),
+      .describe('Read each existing file and compare it with its source.'),
     dryRun: z.boolean().default(false).describe('Only report what would be done.'),
   })
   .refine(
@@ -92,7 +92,7 @@ export function copyTool(connections: Connections): Tool {
     title: 'Copy a set of files',
     description:
       'Copy a dataset, a model repository, a folder or a list of files, on all workers at once. It survives restarts, ' +
-      'and checks every checksum that the source gives. Calling it again copies only what "to" lacks or has changed.',
+      'and checks every checksum that the source gives. Calling it again copies only missing or changed files.',
     inputSchema: INPUT,
     outputSchema: TOTALS.extend({
       report: STORED_FILE.extend({ expiresAt: z.string() }).describe(

@@ -35,14 +35,14 @@ const INPUT = z.strictObject({
   to: ADDRESS.min(1)
     .optional()
     .describe(
-      'Where to write it, if not to the file store: a path under the download root, or s3://bucket/key. End a folder with /.',
+      'A path under the download root, or s3://bucket/key. End a folder with /. By default, the file store.',
     ),
   name: FILE_NAME.optional().describe("What to call the file. By default, the source's name."),
   overwrite: OVERWRITE_ARGUMENT,
   sha256: SHA256.optional().describe('The expected hash. A file that differs is not kept.'),
   checksum: CHECKSUM.optional(),
   headers: HEADERS.optional(),
-  connections: z.int().min(1).max(16).default(CONNECTIONS).describe('The most to use at once.'),
+  connections: z.int().min(1).max(16).default(CONNECTIONS).describe('The maximum to open at once.'),
 });
 /** A user's tool may call `run` itself, and then no default has been filled in. */
 type Input = z.input<typeof INPUT>;
@@ -61,7 +61,7 @@ export function downloadTool(connections: Connections): Tool {
     name: 'download',
     title: 'Download a file',
     description:
-      'Download a file of any size, into the file store or to a place. It survives restarts and dropped connections. ' +
+      'Download a file of any size, by default into the file store. It survives restarts and dropped connections. ' +
       'Returns an id for other tools, the size, the SHA-256 and a link, never the content. For many files, use copy_files.',
     inputSchema: INPUT,
     outputSchema: OUTPUT,

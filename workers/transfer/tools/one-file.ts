@@ -16,7 +16,7 @@ import type { Places } from '../places/places.js';
 import { Notes } from '../sets/notes.js';
 
 export const OVERWRITE_ARGUMENT = OVERWRITE.default('own').describe(
-  'If a different file is there: own replaces only a copy that Longhaul made for you and no one has edited; changed replaces any; always replaces even an equal one; never skips it.',
+  'Which existing files to replace. own: only unedited copies that Longhaul made for you. changed: any that differ. always: even equal ones. never: skip them all.',
 );
 
 export const WHAT_WAS_THERE = {

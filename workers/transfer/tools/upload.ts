@@ -40,7 +40,7 @@ const INPUT = z
     protocol: z
       .enum(['put', 'tus'])
       .optional()
-      .describe('For http and https. Default put; tus resumes.'),
+      .describe('For a URL. Default put. Only tus can resume.'),
     headers: HEADERS.optional(),
     contentType: z
       .string()

@@ -45,7 +45,7 @@ export const DEFAULT_WAIT_SECONDS = 20;
 const OFFERED_WAIT_SECONDS = 50;
 const MAX_WAIT_SECONDS = 3600;
 
-const taskId = z.string().trim().describe('The taskId that a tool answered with.');
+const taskId = z.string().trim().describe('The taskId that a tool returned.');
 
 export const tool = <Input>(definition: BuiltInTool<Input>): BuiltInTool =>
   definition as BuiltInTool;
@@ -68,7 +68,12 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
             description: `The longest to wait. Default ${DEFAULT_WAIT_SECONDS}.`,
           }),
         elapsed: z.number().optional().describe('Copy it from the latest status.'),
-        cursor: z.number().int().min(0).optional().describe('Copy it too, to get only new output.'),
+        cursor: z
+          .number()
+          .int()
+          .min(0)
+          .optional()
+          .describe('From the latest status, to skip old output.'),
       }),
       annotations: { readOnlyHint: true },
       async serve({ taskId, seconds = DEFAULT_WAIT_SECONDS, cursor }, caller, { askable }) {
@@ -84,7 +89,7 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
       name: 'list_tasks',
       description: 'List your tasks, newest first. Use it to find a lost taskId for wait_task.',
       inputSchema: z.object({
-        cursor: z.string().optional().describe('The nextCursor of the page before.'),
+        cursor: z.string().optional().describe("The previous page's nextCursor."),
         status: z.enum(STATUSES).optional(),
         parent: z.string().trim().optional().describe("A taskId, to list that task's children."),
       }),
@@ -101,7 +106,7 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
     }),
     tool({
       name: 'cancel_task',
-      description: 'Stop a task. Effects that it has already made are not undone.',
+      description: 'Stop a task. Work that it has done is not undone.',
       inputSchema: z.object({ taskId }),
       outputSchema: HANDLE,
       annotations: { destructiveHint: true, idempotentHint: true },
@@ -112,7 +117,7 @@ export function handleTools(tasks: TaskService): BuiltInTool[] {
     }),
     tool({
       name: 'answer_task',
-      description: 'Answer the "questions" of a task, so that it can go on. Then call wait_task.',
+      description: 'Answer the "questions" of a task, so that it continues. Then call wait_task.',
       inputSchema: z.object({
         taskId,
         answers: z

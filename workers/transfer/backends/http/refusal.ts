@@ -3,7 +3,7 @@
 import type { Reply, ReplyHead } from '../../../../src/base/net/http-client.js';
 import { isTransientCode } from '../../../../src/files/blobs/s3/protocol.js';
 import { ToolError } from '../../../../src/index.js';
-import { failure, statusFailure, TransientError } from '../../failures.js';
+import { statusFailure, TransientError } from '../../failures.js';
 
 const MAX_DOCUMENT = 16 * 1024;
 const DOCUMENT_TIMEOUT = 2000;
@@ -48,7 +48,7 @@ export function refusal(reply: ReplyHead & ErrorDocument, advice = ''): Error {
   if (code && isTransientCode(code)) return new TransientError('server_error', message);
   if (!(error instanceof ToolError)) return error;
   const { kind, nextStep } = error.diagnostics;
-  return failure(code === 'EntityTooLarge' ? 'too_large' : kind, message, nextStep);
+  return new ToolError(message, { kind: code === 'EntityTooLarge' ? 'too_large' : kind, nextStep });
 }
 
 function wishes({ status, headers, code, header }: ReplyHead & ErrorDocument): string[] {

@@ -1,4 +1,5 @@
 // What rclone's errors mean. It has no codes for them, only text, and that can quote a secret.
+import type { ErrorKind } from '../../../../src/task/error-kinds.js';
 import { failure, TransientError } from '../../failures.js';
 
 const ADD_KEY =
@@ -6,7 +7,7 @@ const ADD_KEY =
 const CREDENTIALS = "Ask the operator to check the remote's credentials.";
 
 /** The first that matches: the kind, what is said of the remote, and for a final error the next step. */
-const CAUSES: [text: RegExp, kind: string, message: string, nextStep?: string][] = [
+const CAUSES: [text: RegExp, kind: ErrorKind, message: string, nextStep?: string][] = [
   [
     /knownhosts: key (mismatch|is revoked)/,
     'bad_host_key',
