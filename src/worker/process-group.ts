@@ -1,6 +1,7 @@
 // Child processes that must not outlive this one: wrapped servers, isolated tools and commands.
 import { type ChildProcess, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
+import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../base/errors.js';
 import { childEnv } from './child-env.js';
@@ -11,10 +12,16 @@ export const HAS_GROUPS: boolean = process.platform !== 'win32';
 /**
  * A shell reads lists of `<signal>:<group>`. The system ends its input however this process dies,
  * and it then ends the groups of the last list, and removes the folder that is named after them.
+ * `NEW:<name>` stands for a group whose id is not known yet, and that works in that subfolder.
  */
 const WATCHER = `
 while read -r line; do last=$line; done
 groups=\${last%%|*} folder=\${last#*|}
+for group in $groups; do
+  [ "\${group%:*}" != NEW ] || for path in /proc/[0-9]*; do
+    [ "$path/cwd" -ef "$folder/\${group#*:}" ] && groups="$groups TERM:\${path#/proc/}"
+  done
+done
 for group in $groups; do kill -s "\${group%:*}" -- "-\${group#*:}"; done
 [ -z "$groups" ] || sleep 2
 for group in $groups; do kill -s KILL -- "-\${group#*:}"; done
@@ -43,6 +50,19 @@ function tellWatcher(): void {
 export function removeOnExit(folder: string): void {
   watched.folder = folder;
   tellWatcher();
+}
+
+/** For a `start` that spawns in a subfolder of that one: this process may die before it has the child's id. */
+export function startingIn<T>(subfolder: string, start: () => T): T {
+  const entry = `NEW:${basename(subfolder)}`;
+  watched.groups.add(entry);
+  tellWatcher();
+  try {
+    return start();
+  } finally {
+    watched.groups.delete(entry);
+    tellWatcher();
+  }
 }
 
 /** A child that was started with `detached: HAS_GROUPS`, and all that it has started. */

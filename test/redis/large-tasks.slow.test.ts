@@ -59,7 +59,7 @@ test('a heartbeat renews the lock of a task that waits in place, and writes noth
   await using longhaul = await deploy({ env: { LONGHAUL_LOCK_DURATION: '2s' } });
   const client = new Wire2026(longhaul.url);
   const taskId = await client.create('once', { steps: [{ ask: 'name' }] });
-  await client.asking(taskId);
+  await until(async () => (await longhaul.record(taskId)).lock?.idleSince);
 
   using seen = await monitor(longhaul);
   await until(() => seen.on('task-timers', 'zadd').length >= 3);

@@ -11,7 +11,7 @@ import type { Tool } from '../../tool/define-tool.js';
 import { isToolError, ToolError, wrongCall } from '../../tool/errors.js';
 import type { ExecOptions, ExecResult } from '../../tool/exec.js';
 import { childEnv } from '../child-env.js';
-import { ProcessGroup } from '../process-group.js';
+import { ProcessGroup, startingIn } from '../process-group.js';
 import { CommandLog } from './command-log.js';
 import { stageInputs } from './inputs.js';
 import { findOutputs, readResult, storeOutputs } from './outputs.js';
@@ -149,12 +149,14 @@ async function runProgram(
   try {
     const [exited, output] = await withPipe((fd) => {
       signal.throwIfAborted();
-      const child: ChildProcess = spawn(program!, args, {
-        ...options,
-        stdio: [input?.fd ?? 'ignore', fd, fd],
+      return startingIn(folder, () => {
+        const child: ChildProcess = spawn(program!, args, {
+          ...options,
+          stdio: [input?.fd ?? 'ignore', fd, fd],
+        });
+        group = new ProcessGroup(child);
+        return once(child, 'exit', { signal }) as Promise<[number | null, NodeJS.Signals | null]>;
       });
-      group = new ProcessGroup(child);
-      return once(child, 'exit', { signal }) as Promise<[number | null, NodeJS.Signals | null]>;
     });
     let running = true;
     output.on('data', (chunk: Buffer) => {

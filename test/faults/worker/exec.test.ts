@@ -39,6 +39,16 @@ describe('a command, all that it has started, and its folder are gone', () => {
   });
 });
 
+test('a command is gone even if its worker dies at the moment of starting it', async () => {
+  const hook = `--import=${join(import.meta.dirname, 'die-at-spawn.mjs')}`;
+  await using longhaul = await deployProcesses({ env: ENV, workers: 0 });
+  await longhaul.addWorker({ NODE_OPTIONS: hook });
+  const note = join(longhaul.directory, 'family');
+  await new Wire2026(longhaul.url).create('sh', { script: FAMILY, args: [note] });
+  const words = (await until(() => readFileSync(note, 'utf8'))).trim().split(' ');
+  await gone(...words.slice(0, 3));
+});
+
 test('a resumable command runs again in a fresh folder, and its input is fetched once', async () => {
   await using longhaul = await deployProcesses({ env: ENV });
   const [client, note] = [new Wire2026(longhaul.url), join(longhaul.directory, 'ran')];
