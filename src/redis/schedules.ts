@@ -60,12 +60,8 @@ export class ScheduleRecords {
 
   /** Throws `Unavailable` if its key is lacking. */
   async read(id: string): Promise<{ schedule: ScheduleRecord; call: ScheduledCall } | undefined> {
-    const key = this.namespace.key('schedule', id);
-    const [json, input] = await this.namespace.command((redis) =>
-      redis.hmget(key, 'record', 'input'),
-    );
-    if (!json) return undefined;
-    return { schedule: parse(json), call: this.keyring.open(input!, `schedule ${id}`) };
+    const [schedule, input] = await this.#stored(id);
+    return schedule && { schedule, call: this.keyring.open(input, `schedule ${id}`) };
   }
 
   /** By owner, and then by name. */
@@ -85,7 +81,7 @@ export class ScheduleRecords {
         ids.slice(0, size).map((id) => redis.hget(namespace.key('schedule', id), 'record')),
       );
       const next = ids.length > size ? ids[size - 1] : undefined;
-      return { schedules: found.flatMap((json) => (json ? parse(json) : [])), next };
+      return { schedules: found.flatMap((json, at) => parse(json, ids[at]!) ?? []), next };
     });
   }
 
@@ -125,21 +121,31 @@ export class ScheduleRecords {
     return this.#change('remove', { id });
   }
 
-  /** Seals every schedule that is under an older key with the current one, so that the old secret can go. */
+  /** Seals every schedule that can be opened with the current key, so that the old secret can go. */
   async reseal(): Promise<void> {
     const { ids, currentId: keyId } = this.keyring;
     for (let after: string | undefined = ''; ids.length > 1 && after !== undefined;) {
       const { schedules, next } = await this.page({ after });
       for (const { id } of schedules.filter((one) => one.keyId !== keyId)) {
         // Again, if it has been fired or put meanwhile.
-        for (let found; (found = await this.read(id));) {
-          const { schedule, call } = found;
+        for (;;) {
+          const [schedule, input] = await this.#stored(id);
+          const call = this.keyring.tryOpen<ScheduledCall>(input, `schedule ${id}`);
+          if (!schedule || !call) break;
           const args = { id, version: schedule.version, keyId };
           if (await this.#change('reseal', args, this.#seal(id, call))) break;
         }
       }
       after = next;
     }
+  }
+
+  async #stored(id: string): Promise<[ScheduleRecord | undefined, Sealed]> {
+    const key = this.namespace.key('schedule', id);
+    const [json, input] = await this.namespace.command((redis) =>
+      redis.hmget(key, 'record', 'input'),
+    );
+    return [parse(json, id), input ?? ''];
   }
 
   #seal(id: string, call: ScheduledCall): Sealed {
@@ -160,8 +166,14 @@ export class ScheduleRecords {
   }
 }
 
-function parse(json: string): ScheduleRecord {
-  return whole(JSON.parse(json) as ScheduleRecord);
+/** A corrupt one counts as missing, as it does for `load_schedule` in Lua. */
+function parse(json: string | null | undefined, id: string): ScheduleRecord | undefined {
+  try {
+    const schedule = JSON.parse(json ?? '') as ScheduleRecord;
+    return schedule.id === id ? whole(schedule) : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 function whole(schedule: ScheduleRecord): ScheduleRecord {

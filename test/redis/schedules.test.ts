@@ -1,7 +1,9 @@
 // A schedule's state, under any order of changes and of firings that come late. On the scripts alone.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { Due } from '../../src/redis/schedules.js';
+import { Keyring } from '../../src/base/secret/keyring.js';
+import { Namespace } from '../../src/redis/namespace.js';
+import { type Due, ScheduleRecords } from '../../src/redis/schedules.js';
 import { firingOf, timesAfter } from '../../src/task/cron.js';
 import { startRedis } from '../support/redis.js';
 import { loadScripts, PREFIX, Scripts } from './model/scripts.js';
@@ -41,7 +43,7 @@ async function play(scripts: Scripts, moves: [(typeof MOVES)[number], number][])
     put: () => schedules.put({ ...TIMES, ...TASK, next: next() }, { arguments: {} }, 1),
     pause: () => schedules.pause(id),
     resume: () => read().then((found) => found && schedules.resume(found, next())),
-    remove: () => schedules.remove(id).then(() => (live = undefined)),
+    remove: () => schedules.remove(id),
     run: () => create({ id, run: { at: scripts.now, manual: true } }),
     end: async () => live && tasks.cancel('ada', live).then(() => (live = undefined)),
     async lease(choice: number) {
@@ -67,6 +69,7 @@ async function play(scripts: Scripts, moves: [(typeof MOVES)[number], number][])
     const indexes = {
       schedules: schedule,
       'schedule-timers': schedule && !schedule.paused,
+      [`schedule-run:${id}`]: live,
       'schedules:paused': schedule?.paused,
       'schedules:failing': schedule?.failing && !schedule.paused,
     };
@@ -119,5 +122,27 @@ test('schedules that wait for a front end with their tool hold up no others', as
   expect(await pass()).toEqual(['last']);
   await scripts.advance(1000);
   expect(await pass()).toHaveLength(250);
+  await redis.close();
+});
+
+test('corrupt schedules keep no others from being listed, leased or resealed', async () => {
+  const redis = await startRedis();
+  loadScripts(redis.client);
+  await Scripts.on(redis.client);
+  const namespace = new Namespace(redis.client, 'model', () => {});
+  const under = (...secrets: string[]) => new ScheduleRecords(namespace, new Keyring(secrets));
+  const old = under('old');
+  const damage = [['record', '{'], ['record', 'null'], ['record', '{}'], ['input', 'x'], []];
+  for (const [n, [field, value]] of damage.entries()) {
+    await old.put({ ...TIMES, ...TASK, name: `s${n}`, next: 1000 }, { arguments: { n } }, 9);
+    const key = namespace.key('schedule', old.idOf('ada', `s${n}`));
+    if (field) await redis.client.hset(key, field, value!);
+  }
+  const { schedules } = await old.page({ owner: 'ada' });
+  expect(schedules.map(({ name }) => name)).toEqual(['s3', 's4']);
+  expect((await old.lease(['tool'], 0)).due).toHaveLength(2);
+  await under('new', 'old').reseal();
+  const resealed = await under('new').read(old.idOf('ada', 's4'));
+  expect(resealed?.call).toEqual({ arguments: { n: 4 } });
   await redis.close();
 });

@@ -50,6 +50,7 @@ end
 if retried then take_over(retried, task) end
 if schedule then
   task.schedule, schedule.taskId = schedule.id, task.id
+  call('SET', key('schedule-run', schedule.id), task.id)
   args.firing.run.taskId, args.firing.run.outcome = task.id, 'working'
   add_run(schedule, args.firing)
 end

@@ -93,7 +93,7 @@ describe.concurrent('a schedule', () => {
     expect(resumed.runs[0]?.at ?? resumed.next).toBe(at);
   });
 
-  test('that is removed lets its run end, and one of the same name starts afresh', async () => {
+  test('that is removed lets its run end, and one of the same name starts afresh after it', async () => {
     const { ask, put, client } = as('bob');
     const gate = newId();
     await put('anew', gated(gate));
@@ -101,9 +101,11 @@ describe.concurrent('a schedule', () => {
     await ask('remove', 'anew');
     await expect(ask('remove', 'anew')).rejects.toThrow('no schedule of that name');
     await put('anew');
+    await expect(ask('run', 'anew')).rejects.toThrow('has not ended');
     longhaul.openGate(gate);
     expect(await client.ended(taskId)).toMatchObject({ status: 'completed' });
     expect(await ask('get', 'anew')).toMatchObject({ runs: [] });
+    await ask('run', 'anew');
   });
 
   test('that is corrupt keeps neither its run from ending, nor others from firing', async () => {

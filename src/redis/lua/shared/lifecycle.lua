@@ -47,6 +47,7 @@ local function settle(task)
   move(task, 'settle')
   task.progressToken = task.progress and task.progressToken
   keep_or_erase(task)
+  if task.schedule then call('DEL', key('schedule-run', task.schedule)) end
   -- Its parent has its result, and its files last as long as the root's.
   if task.parent and (task.outcome == 'succeeded' or task.unkept) then task.retention = 0 end
 

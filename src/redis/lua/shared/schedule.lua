@@ -1,6 +1,7 @@
 -- A schedule's record, as src/task/schedule.ts describes it, and its runs.
 --
 --   schedule:<id>               its `record`, and its sealed `input`
+--   schedule-run:<id>           its task, until that is done, even if the schedule is removed
 --   schedules                   all of them, in the order of their ids, which begin with their owner
 --   schedules:<state>           those that are `paused`, or else `failing`
 --   schedule-timers<project>    those that are not paused, by when a front end must next look at them
@@ -9,7 +10,7 @@
 -- A corrupt one must neither hold up the others, nor keep its task from ending.
 local function load_schedule(id)
   local ok, schedule = pcall(cjson.decode, call('HGET', key('schedule', id), 'record'))
-  return ok and schedule or nil
+  return ok and type(schedule) == 'table' and schedule.id == id and schedule or nil
 end
 
 local function save_schedule(schedule)
@@ -32,7 +33,8 @@ end
 
 -- Its last task counts until its cleanup is over, which could undo the next one's work.
 local function is_running(schedule)
-  local task = schedule.taskId and load(schedule.taskId)
+  local id = call('GET', key('schedule-run', schedule.id))
+  local task = id and load(id) or nil
   return task ~= nil and task.state ~= 'done'
 end
 
