@@ -18,7 +18,10 @@ export interface NewTask {
     TaskRecord,
     'owner' | 'tool' | 'pool' | 'path' | 'resumable' | 'cleanup' | 'retention'
   > &
-    Pick<TaskRecord, 'keepFailed' | 'taskLogs' | 'card' | 'retryOf' | 'original' | 'internal'>;
+    Pick<TaskRecord, 'keepFailed' | 'taskLogs' | 'card' | 'retryOf' | 'original'> & {
+      /** Its tool is internal. The record has `partOf` instead. */
+      internal?: true;
+    };
   timeout: number;
   startAt?: number;
   input: TaskInput;

@@ -1,5 +1,6 @@
 import { isAnonymous } from '../task/owner.js';
-import { DAY, USAGE_DAYS, type UsageRow } from '../task/usage.js';
+import { DAY } from '../task/timing.js';
+import { USAGE_DAYS, type UsageRow } from '../task/usage.js';
 import type { Namespace } from './namespace.js';
 import { PagedReader } from './paged-reader.js';
 

@@ -2,9 +2,7 @@
 import { CronExpressionParser } from 'cron-parser';
 import { InvalidRequest, messageOf } from '../base/errors.js';
 import type { Firing, ScheduleRecord, Times } from './schedule.js';
-
-const SECOND = 1000;
-const DAY = 86_400_000;
+import { DAY, SECOND } from './timing.js';
 
 /** Throws an `InvalidRequest` that says what is wrong. */
 export function checkTimes(times: Times, now: number): void {

@@ -63,8 +63,7 @@ export interface TaskRecord {
   /** For how long its past attempts held a slot, and how many bytes its own transfers have moved. */
   slotTime?: number;
   moved?: number;
-  /** Set for a child whose tool is internal, with the tool whose usage it adds to. */
-  internal?: true;
+  /** For a child whose tool is internal: the tool whose usage it adds to. */
   partOf?: string;
 
   /** The round of its pool in which a queued or held task is due. */

@@ -1,7 +1,7 @@
 import type { TaskRecord } from './record.js';
 
-const SECOND = 1000;
-const DAY = 86_400_000;
+export const SECOND = 1000;
+export const DAY = 86_400_000;
 
 export const DEFAULT_TIMEOUT = DAY;
 export const DEFAULT_RETENTION = DAY;

@@ -1,4 +1,3 @@
-export const DAY = 86_400_000;
 /** How long a day's usage is kept after that day. */
 export const USAGE_DAYS = 90;
 

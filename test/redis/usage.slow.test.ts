@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { DAY } from '../../src/task/usage.js';
+import { DAY } from '../../src/task/timing.js';
 import { runCommand } from '../support/command.js';
 import { deploy, type Deployment } from '../support/deployment.js';
 import { bytes, KiB, MiB, startOrigin } from '../support/origin.js';

@@ -10,6 +10,7 @@ import {
   errorResult,
   type ToolResult,
 } from '../../src/task/result.js';
+import { MAX_TIMER } from '../../src/task/timing.js';
 import type { FormQuestion, SampleRequest, ToolContext } from '../../src/tool/context.js';
 import { RetryLater, ToolError, WorkLost } from '../../src/tool/errors.js';
 import type { ActiveCall, Connection, RequestOptions } from './connection.js';
@@ -27,8 +28,6 @@ export interface Target {
   asTask: boolean;
 }
 
-/** The longest that a timer can wait. The task's timeout is what ends a call. */
-const NO_TIMEOUT = 2 ** 31 - 1;
 const CANCEL_TIMEOUT = 1000;
 const RECONNECT_DELAY = '5s';
 const MAX_PATHS_SHOWN = 5;
@@ -141,7 +140,8 @@ async function call(
   args: unknown,
   ctx: ToolContext<unknown>,
 ): Promise<JsonObject> {
-  const waiting: RequestOptions = { signal: ctx.signal, timeout: NO_TIMEOUT };
+  // The task's timeout is what ends a call.
+  const waiting: RequestOptions = { signal: ctx.signal, timeout: MAX_TIMER };
   const reply = await connection.request(
     'tools/call',
     { name, arguments: args, ...(asTask && { task: {} }) },

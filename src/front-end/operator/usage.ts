@@ -3,7 +3,8 @@ import { formatDuration, formatSize } from '../../base/quantity.js';
 import type { Namespace } from '../../redis/namespace.js';
 import type { Processes } from '../../redis/processes.js';
 import { readUsage } from '../../redis/usage.js';
-import { DAY, NO_USAGE, USAGE_DAYS, type UsageRow, UsageSums } from '../../task/usage.js';
+import { DAY } from '../../task/timing.js';
+import { NO_USAGE, USAGE_DAYS, type UsageRow, UsageSums } from '../../task/usage.js';
 
 export const USAGE_QUERY = z.object({
   days: z.coerce.number().int().min(0).max(USAGE_DAYS).default(7),

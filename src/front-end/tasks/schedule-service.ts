@@ -26,7 +26,7 @@ export interface ScheduleServiceDeps extends CreateTaskDeps {
   tools: Registry;
 }
 
-export type By = 'owner' | 'operator';
+type By = ScheduleChange['by'];
 
 /** The call of a schedule cannot be made. `kind` goes into its run. */
 export class Unschedulable extends InvalidRequest {

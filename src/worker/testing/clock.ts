@@ -1,3 +1,5 @@
+import { MAX_TIMER } from '../../task/timing.js';
+
 interface Timer {
   due: number;
   fire(): void;
@@ -6,7 +8,6 @@ interface Timer {
   real: NodeJS.Timeout;
 }
 
-const MAX_TIMER = 2 ** 31 - 1;
 /** Leaves a task time to park before what it waits for comes by the real clock. */
 const MIN_TIMER = 100;
 

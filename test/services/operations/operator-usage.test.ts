@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { DAY } from '../../../src/task/usage.js';
+import { DAY } from '../../../src/task/timing.js';
 import { deploy } from '../../support/deployment.js';
 import { Wire2026 } from '../../support/wire.js';
 import { expectText, openBrowser, visit } from './browser.js';

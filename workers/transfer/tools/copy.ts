@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { JsonObject } from '../../../src/base/json.js';
 import { STORED_FILE } from '../../../src/files/file-schemas.js';
 import { defineTool, rawResult, type Tool } from '../../../src/index.js';
+import { structuredResult } from '../../../src/task/result.js';
 import { ADDRESS } from '../arguments.js';
 import { INSTEAD_OF_PAGE } from '../backends/http/body.js';
 import { CHECKSUM } from '../checksum.js';
@@ -155,8 +156,7 @@ function resultOf(result: SetResult, dryRun: boolean): ReturnType<typeof rawResu
     ...(diagnostics && { diagnostics: { ...diagnostics, ...(counts && { counts }) } }),
   };
   return rawResult({
-    content: [{ type: 'text', text: JSON.stringify(structuredContent) }],
-    structuredContent,
+    ...structuredResult(structuredContent),
     ...(diagnostics && { isError: true }),
   });
 }

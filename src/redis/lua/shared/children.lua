@@ -123,7 +123,7 @@ local function start_child(parent, wait_id, wait)
     keys = {},
   }
   for name, value in pairs(wait.task) do child[name] = value end
-  child.partOf = child.internal and (parent.partOf or parent.tool) or nil
+  if child.internal then child.partOf, child.internal = parent.partOf or parent.tool, nil end
   use_key(child, key_id_of(caller))
   -- Who called is sealed once for all the children, and follows each one's own input.
   create_task(child, input .. ' ' .. caller, key_id_of(input))
