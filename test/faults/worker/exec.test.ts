@@ -46,6 +46,7 @@ test('a command is gone even if its worker dies at the moment of starting it', a
   const note = join(longhaul.directory, 'family');
   await new Wire2026(longhaul.url).create('sh', { script: FAMILY, args: [note] });
   const words = (await until(() => readFileSync(note, 'utf8'))).trim().split(' ');
+  expect(words.slice(0, 3).join()).toMatch(/^\d+,\d+,\d+$/);
   await gone(...words.slice(0, 3));
 });
 
