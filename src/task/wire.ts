@@ -17,6 +17,7 @@ export const AS_TASK = 'longhaul/asTask';
 export const REQUEST_META_KEYS = [IDEMPOTENCY_KEY, START_AT, AS_TASK];
 
 /** Keys of a task's `_meta`. */
+export const TOOL_META = 'longhaul/tool';
 export const PROGRESS_META = 'longhaul/progress';
 export const OUTPUT_META = 'longhaul/output';
 export const WORKFLOW_META = 'longhaul/workflow';
@@ -39,6 +40,7 @@ export interface WireTask {
   result?: ToolResult;
   error?: { data: { outcome: Outcome } };
   _meta?: {
+    [TOOL_META]?: string;
     /** As numbers, for clients that draw a bar. Others have it in `statusMessage`. */
     [PROGRESS_META]?: ShownProgress;
     /** Only on a task that has printed something. `inStatus` if `statusMessage` is its latest line. */

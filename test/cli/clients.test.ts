@@ -104,6 +104,9 @@ describe.concurrent('longhaul tasks', () => {
     expect(shown.stderr).toContain(`tasks list --parent ${taskId}`);
     expect((await run(['tasks', 'show', child])).stdout).toMatch(new RegExp(`parent +${taskId}`));
     await client.cancel(taskId);
+    expect((await run(['tasks', 'show', taskId])).stdout).toMatch(
+      /^tool +\w+\n[^]*^kind +cancelled$/m,
+    );
   });
 
   test.each([

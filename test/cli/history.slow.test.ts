@@ -33,7 +33,7 @@ test('finds a failure, shows its outcome in every form, and retries it', async (
   );
   expect(await json('tasks', 'show', failed)).toMatchObject({ outcome: 'tool_error' });
   expect((await run('tasks', 'show', failed)).stdout).toMatch(
-    /status +failed\noutcome +tool_error/,
+    /tool +typed\nstatus +failed\noutcome +tool_error\nkind +\w+\n/,
   );
 
   await until(async () => (await run('tasks', 'retry', failed)).code === 0);

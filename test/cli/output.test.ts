@@ -9,6 +9,35 @@ test('a table may have more rows than a function can take arguments', () => {
   expect([lines.length, lines.at(-1)]).toEqual([200_001, 'a     b']);
 });
 
+const FILE = { file: 'f1', name: 'a.mp4', size: 2048, sha256: '00', url: 'http://h/a.mp4' };
+
+test.each([
+  ['lines', 'a\r\n\tb\rc\n', ['x  a', '       b', '   c']],
+  ['escapes', 'a\n\u001b[2J', ['x  a', '   \\u001b[2J']],
+  ['no text', '', ['x']],
+  ['no value', undefined, []],
+  ['a file', { ...FILE, expiresAt: 'soon' }, ['x  a.mp4 (2 KiB, file f1)', '   http://h/a.mp4']],
+  [
+    'files',
+    [FILE, { ...FILE, path: 'b/a.mp4' }],
+    [
+      'x  a.mp4 (2 KiB, file f1)',
+      '   http://h/a.mp4',
+      '   b/a.mp4 (2 KiB, file f1)',
+      '   http://h/a.mp4',
+    ],
+  ],
+  ['no files', [], ['x  []']],
+  ['more than a file', { ...FILE, rows: 1 }, [`x  ${JSON.stringify({ ...FILE, rows: 1 })}`]],
+  ['more than files', [FILE, null], [`x  ${JSON.stringify([FILE, null])}`]],
+])('a field of a result is printed: %s', (_what, x, expected) => {
+  const lines: string[] = [];
+  vi.stubGlobal('console', { log: (line: string) => lines.push(line) });
+  onTestFinished(() => void vi.unstubAllGlobals());
+  printResult({ content: [], structuredContent: { x } });
+  expect(lines).toEqual(expected);
+});
+
 const CSV = 'a,b\r\n1,é';
 const embedded = (resource: object) => ({
   type: 'resource',

@@ -4,7 +4,9 @@ import { formatSize } from '../../base/quantity.js';
 import { isFileLink } from '../../files/resource-link.js';
 import type { ToolResult } from '../../task/result.js';
 import { outcomeOf, PROGRESS_META, type WireTask, WORKFLOW_META } from '../../task/wire.js';
+import type { StoredFile } from '../../tool/files.js';
 
+const FILE_FIELDS = ['file', 'name', 'path', 'size', 'sha256', 'url', 'expiresAt', 'mediaType'];
 const NEWLINE = 10;
 const TEXT_TYPE = /^text\/|[/+-](csv|json|jsonl|ndjson|xml|yaml)(;|$)/i;
 
@@ -36,11 +38,7 @@ export function printResult(result: ToolResult, json = false): void {
   const outcome = isError ? 'tool_error' : 'succeeded';
   if (json) return printJson({ content, structuredContent, isError, outcome });
   const isStructured = !isError && isJsonObject(structuredContent);
-  if (isStructured) {
-    const show = (value: unknown): string =>
-      typeof value === 'string' ? value : JSON.stringify(value);
-    printTable(Object.entries(structuredContent).map(([name, value]) => [name, show(value)]));
-  }
+  if (isStructured) printFields(structuredContent);
   // Text and links only repeat what is structured.
   const blocks = content.filter((block) =>
     isStructured ? !/^(text|resource_link)$/.test(block.type) : !isFileLink(block),
@@ -58,6 +56,41 @@ export function printResult(result: ToolResult, json = false): void {
       console[isError ? 'error' : 'log'](manyLines(isEmbedded ? line.replace(/\r?\n$/, '') : line));
     }
   }
+}
+
+/** Names and values. Further lines of a value are indented, so that none can pass for a field. */
+export function printFields(fields: Record<string, unknown>): void {
+  printTable(
+    Object.entries(fields).flatMap(([name, value]) =>
+      linesOf(value).map((line, index) => [index === 0 ? name : '', line]),
+    ),
+  );
+}
+
+function linesOf(value: unknown): string[] {
+  if (value === undefined) return [];
+  if (typeof value === 'string')
+    return value
+      .trimEnd()
+      .replaceAll('\t', '    ')
+      .split(/\r\n?|\n/);
+  const files: unknown[] = [value].flat();
+  if (files.length === 0 || !files.every(isStoredFile)) return [JSON.stringify(value)];
+  return files.flatMap(({ file, name, path = name, size, url }) => [
+    `${path} (${formatSize(size)}, file ${file})`,
+    url,
+  ]);
+}
+
+/** An object with further fields is the tool's own, and is printed whole. */
+function isStoredFile(value: unknown): value is StoredFile {
+  if (!isJsonObject(value)) return false;
+  const { file, name, path = name, size, url } = value;
+  return (
+    [file, name, path, url].every((text) => typeof text === 'string') &&
+    typeof size === 'number' &&
+    Object.keys(value).every((field) => FILE_FIELDS.includes(field))
+  );
 }
 
 /** The text of a block or an embedded resource, which may have come as base64. */

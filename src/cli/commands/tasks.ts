@@ -3,8 +3,9 @@ import { oneLine } from '../../base/log/terminal-text.js';
 import type { Connection, ListedTask, TaskFilter } from '../../client/connection.js';
 import { ClientError } from '../../client/errors.js';
 import { type Answer, questionsIn } from '../../client/questions.js';
+import { diagnosticsIn } from '../../task/result.js';
 import { OUTCOMES, STATUS_OF, STATUSES } from '../../task/states.js';
-import { outcomeOf, WORKFLOW_META } from '../../task/wire.js';
+import { DIAGNOSTICS_META, outcomeOf, TOOL_META, WORKFLOW_META } from '../../task/wire.js';
 import {
   addClientFlags,
   type ClientFlags,
@@ -127,10 +128,15 @@ async function show(id: string, flags: ClientFlags): Promise<void> {
   const outcome = outcomeOf(task);
   const { parent, item, children, batches, failures, waits, retryOf, retriedAs } =
     task._meta?.[WORKFLOW_META] ?? {};
+  const diagnostics = task.result?.isError
+    ? diagnosticsIn(task.result)
+    : task._meta?.[DIAGNOSTICS_META];
   const fields = {
     task: task.taskId,
+    tool: task._meta?.[TOOL_META],
     status: outcome ? STATUS_OF[outcome] : task.status,
     outcome,
+    kind: diagnostics?.kind,
     message: task.statusMessage,
     failures,
     created: task.createdAt,

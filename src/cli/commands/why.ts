@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { printJson, printTable } from '../client/output.js';
+import { printFields, printJson, printTable } from '../client/output.js';
 import type { Explanation } from '../redis/explain.js';
 import { inDeployment } from '../redis/in-deployment.js';
 import { addSettings, type Flags } from '../settings.js';
@@ -31,7 +31,7 @@ function print(task: Explanation): void {
     report: report && `${report.url} (file ${report.file})`,
     'retried as': task.retriedAs,
   };
-  printTable(Object.entries(facts).flatMap(([name, text]) => (text ? [[name, text]] : [])));
+  printFields(facts);
   printSection(
     ['FILE', 'KIND', 'MESSAGE'],
     failures.map(({ path, kind, message }) => [path, kind, message]),

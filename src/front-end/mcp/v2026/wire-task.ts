@@ -7,7 +7,13 @@ import {
   diagnosticsOf,
   itemOf,
 } from '../../../task/status-message.js';
-import { DIAGNOSTICS_META, OUTPUT_META, PROGRESS_META, WORKFLOW_META } from '../../../task/wire.js';
+import {
+  DIAGNOSTICS_META,
+  OUTPUT_META,
+  PROGRESS_META,
+  TOOL_META,
+  WORKFLOW_META,
+} from '../../../task/wire.js';
 import type { TaskSnapshot } from '../../tasks/snapshot.js';
 import { requestFor } from '../call-params.js';
 import { errorOfTask } from '../failure.js';
@@ -56,6 +62,7 @@ export function detailedTask(task: TaskSnapshot, askable: Ability[]): JsonObject
     };
     wire._meta = { ...(wire._meta as JsonObject), [WORKFLOW_META]: workflow };
   }
+  wire._meta = { ...(wire._meta as JsonObject), [TOOL_META]: record.tool };
   return wire;
 }
 
