@@ -51,7 +51,10 @@ export class TestRedis {
       ...value.split(' '),
     ]);
     this.process = await launchRedis(args);
-    await until(() => /ready to accept connections/i.test(this.process.stdout), 'Redis to start');
+    const isReady = () => /ready to accept connections/i.test(this.process.stdout);
+    await until(isReady, 'Redis to start').catch((cause) => {
+      throw new Error(`Redis did not start:\n${this.process.stdout}`, { cause });
+    });
     return this;
   }
 
