@@ -1,6 +1,14 @@
 /** The folder of a destination that holds notes and unfinished files. It is never copied. */
 export const OWN_FOLDER = '.longhaul-copy';
 
+/** What another task has left there is removed once no one has written to it for this long. */
+export const STALE = 30 * 86_400_000;
+
+/** Makes equal the paths that differ only in case. Upper case comes first, so that `ß` meets `ss`. */
+export function foldCase(path: string): string {
+  return path.toUpperCase().toLowerCase();
+}
+
 export function isInOwnFolder(path: string): boolean {
   return /(^|\/)\.longhaul-copy(\/|$)/i.test(path);
 }

@@ -1,7 +1,7 @@
 // What a mirror deletes: the files of its destination that its source lacks.
 import { ignore } from '../../../src/base/errors.js';
 import { isId } from '../../../src/base/id.js';
-import { isInOwnFolder } from '../address.js';
+import { foldCase, isInOwnFolder } from '../address.js';
 import { asFolder, type Entry, type Place } from '../backends/backend.js';
 import { failure } from '../failures.js';
 import { mayReplace, type Overwrite } from '../file/decide.js';
@@ -169,7 +169,7 @@ function foldersOf(path: string): string[] {
 }
 
 function fold(path: string): string {
-  return path.normalize().toUpperCase().toLowerCase();
+  return foldCase(path.normalize());
 }
 
 function refusal(message: string): Error {

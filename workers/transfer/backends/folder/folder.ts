@@ -6,7 +6,7 @@ import { free } from '../../../../src/base/net/wide-reads.js';
 import { checkHeadroom } from '../../../../src/files/blobs/disk/space.js';
 import { DiskStore } from '../../../../src/files/blobs/disk/store.js';
 import { unlessMissing, withFile } from '../../../../src/files/blobs/local-file.js';
-import { OWN_FOLDER } from '../../address.js';
+import { foldCase, OWN_FOLDER, STALE } from '../../address.js';
 import {
   type Backend,
   type Content,
@@ -25,8 +25,6 @@ import { link, lstat, unlink, writeNew } from './system.js';
 
 /** Small files are written without asking for free space, until they have taken this much. */
 const ROOM = 4 * 1024 * 1024;
-/** A task's folder that no one has written to for this long is removed. */
-const STALE = 30 * 86_400_000;
 /** Marks the folder of a task that has ended, and has left a partial file. */
 const KEPT = 'kept';
 
@@ -86,7 +84,7 @@ export class Folder implements Backend {
     await unlink(probe('Aé'));
     return (path) => {
       const composed = byForm ? path.normalize() : path;
-      return byCase ? composed.toUpperCase().toLowerCase() : composed;
+      return byCase ? foldCase(composed) : composed;
     };
   }
 

@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { ignore } from '../../../../src/base/errors.js';
 import { newId } from '../../../../src/base/id.js';
 import { ToolError } from '../../../../src/index.js';
-import { OWN_FOLDER } from '../../address.js';
+import { foldCase, OWN_FOLDER, STALE } from '../../address.js';
 import { type Checksum, createHasher } from '../../checksum.js';
 import { failure, kindOf, TransientError } from '../../failures.js';
 import {
@@ -22,9 +22,6 @@ import { ROOT } from './program.js';
 import { entryOf, itemAt, readFile } from './read.js';
 import { Upload } from './upload.js';
 import { itemsIn, walk } from './walk.js';
-
-/** Another task's unfinished file is removed when it is this old. */
-const STALE = 30 * 86_400_000;
 
 export interface RcloneTask {
   taskId: string;
@@ -75,7 +72,7 @@ export class Rclone implements Backend {
 
   async folding(): Promise<(path: string) => string> {
     const { ignoresCase } = await this.task.daemon();
-    return (path) => (ignoresCase ? path.toUpperCase().toLowerCase() : path);
+    return (path) => (ignoresCase ? foldCase(path) : path);
   }
 
   async put(path: string, bytes: Buffer, options: WriteOptions): Promise<Entry> {
