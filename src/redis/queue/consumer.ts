@@ -133,7 +133,7 @@ export class Consumer {
   /** Runs jobs in one slot until there is none. Completing a job fetches the next. */
   async #serve(first: Job): Promise<void> {
     let job: Job | void = first;
-    while (job) job = await this.#worker.processJob(job, first.token!, () => this.#freeSlots >= 0);
+    while (job) job = await this.#worker.processJob(job, first.token!, () => this.#freeSlots === 0);
   }
 
   async #process(job: Job, token = ''): Promise<void> {
