@@ -31,13 +31,15 @@ const CONSTANTS = {
   USAGE_DAYS,
 };
 const INCLUDE = /^-- include ([\w-]+)\r?$/gm;
+const COMMENT = /^ *--.*$/gm;
+const FUNCTION = /^local function (\w+)\(.*?^end\r?$/gms;
 
 /** Scripts that admit new work. All others run at `maxmemory` too, so that tasks can finish. */
 const ADMITTING = new Set(['create', 'open-session', 'schedule-put']);
 
 /**
- * The whole source of `lua/<name>.lua`: the constants that it uses, each part of `lua/shared`
- * that it includes, and its own body, which `run_batch` in base.lua runs.
+ * The whole source of `lua/<name>.lua`: what it uses of the constants and of the parts of
+ * `lua/shared` that it includes, and its own body, which `run_batch` in base.lua runs.
  */
 export function assemble(name: string): string {
   const parts = new Map<string, string>();
@@ -48,11 +50,22 @@ export function assemble(name: string): string {
     return source;
   };
   const body = gather(read(name));
-  const code = [...parts.values(), `return run_batch(function()\n${body}\nend)`].join('\n');
+  // Lua defines every function anew on each call, and searches the enclosing function's variables
+  // for each that it uses. Those of base.lua are the most used, so they stay out of that search.
+  const [base, ...others] = parts.values();
+  const main = [...others, `return run_batch(function()\n${body}\nend)`].join('\n');
+  const code = withoutUnused(`${base}\nreturn (function()\n${main}\nend)()`.replace(COMMENT, ''));
   const constants = Object.entries(CONSTANTS)
     .filter(([constant]) => code.includes(constant))
     .map(([constant, value]) => `local ${constant} = ${literal(value)}`);
   return [ADMITTING.has(name) ? '#!lua' : '#!lua flags=allow-oom', ...constants, code].join('\n');
+}
+
+function withoutUnused(code: string): string {
+  const uses = new Map<string, number>();
+  for (const word of code.split(/\W+/)) uses.set(word, (uses.get(word) ?? 0) + 1);
+  const less = code.replace(FUNCTION, (whole, name: string) => (uses.get(name) === 1 ? '' : whole));
+  return less === code ? code : withoutUnused(less);
 }
 
 function read(name: string): string {

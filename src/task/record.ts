@@ -15,7 +15,8 @@ export const FORMAT = 3;
 
 /**
  * The truth about a task, as the scripts keep it. Times are Redis's, in milliseconds.
- * Collections are maps where they can be empty, since Lua cannot tell `[]` from `{}`.
+ * Collections are maps where they can be empty, since Lua cannot tell `[]` from `{}`. What is
+ * false or zero for most tasks is left out, since every change decodes and encodes each field.
  */
 export interface TaskRecord {
   format: number;
@@ -24,9 +25,9 @@ export interface TaskRecord {
   tool: string;
   pool: string;
   path: ClientPath;
-  resumable: boolean;
+  resumable?: boolean;
   /** Whether the tool has a `cleanup`. */
-  cleanup: boolean;
+  cleanup?: boolean;
   createdAt: number;
   /** Set if its client asked for a later start. Its timeout counts from then. */
   startAt?: number;
@@ -57,8 +58,8 @@ export interface TaskRecord {
   /** How many times the tool has been started. */
   attempt: number;
   /** Throws and worker deaths since the last new step or checkpoint. */
-  failures: number;
-  deaths: number;
+  failures?: number;
+  deaths?: number;
   history?: PastAttempt[];
   /** For how long its past attempts held a slot, and how many bytes its own transfers have moved. */
   slotTime?: number;

@@ -152,7 +152,7 @@ export class Execution implements HeldTask {
   /** `undefined` if what is stored cannot be decrypted. */
   #open(claim: Claim): Loaded | undefined {
     const { settings, files, attempts } = this.deps;
-    const { id: taskId, owner, path, attempt, resumable, depth = 0, caps } = claim.task;
+    const { id: taskId, owner, path, attempt, resumable = false, depth = 0, caps } = claim.task;
     try {
       const stored = claim.input();
       const { baseUrl, trace, prepared, askable } = stored;
@@ -305,6 +305,6 @@ export class Execution implements HeldTask {
       });
     });
     await batcher.close();
-    await claim.cleaned(ending, backoff(claim.task.failures + 1));
+    await claim.cleaned(ending, backoff((claim.task.failures ?? 0) + 1));
   }
 }

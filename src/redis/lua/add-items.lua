@@ -32,7 +32,7 @@ for _, item in ipairs(args.items) do
   end
   wait.added = wait.added + 1
 end
-task.failures, task.deaths = 0, 0
+task.failures, task.deaths = nil, nil
 if task.retryOf then show_progress(task) end
 advance(task, wait_id, wait)
 save(task)

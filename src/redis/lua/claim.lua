@@ -58,8 +58,8 @@ end
 -- A cleanup is under no limit.
 local limits, rate = {}, nil
 if not task.outcome then
-  limits[owner_cap(task.pool, task.owner)] = options.maxRunningPerOwner
-  limits[tool_cap(task.pool, task.tool)] = options.maxRunning
+  if options.maxRunningPerOwner then limits[owner_cap(task.pool, task.owner)] = options.maxRunningPerOwner end
+  if options.maxRunning then limits[tool_cap(task.pool, task.tool)] = options.maxRunning end
   rate = options.rateLimit
 end
 local full = rate and rate_to_wait_for(task, rate) or first_full_cap(limits)

@@ -3,17 +3,18 @@
 local task = load_locked(args.fence)
 -- A failover may have lost the ending. The lock then expires, as if the worker had died.
 if not task or not task.outcome then return end
+local failures = (task.failures or 0) + 1
 
 if args.ending == 'succeeded' then
   count('cleanups', task.tool, 'succeeded')
   settle(task)
 elseif args.ending == 'handed_off' then
   requeue(task, true)
-elseif task.failures + 1 >= MAX_CLEANUP_ATTEMPTS then
+elseif failures >= MAX_CLEANUP_ATTEMPTS then
   give_up_cleanup(task)
 else
   count('cleanups', task.tool, 'retried')
-  task.failures = task.failures + 1
+  task.failures = failures
   defer(task, args.delay, 'retried')
 end
 save(task)

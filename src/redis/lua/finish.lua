@@ -31,9 +31,9 @@ end
 
 local function continue_later()
   close_attempt(task, ending)
-  if ending == 'retried' then task.failures = task.failures + 1 end
+  if ending == 'retried' then task.failures = (task.failures or 0) + 1 end
   -- A tool that asks to be run later has done its round, so its earlier troubles are over.
-  if ending == 'postponed' then task.failures, task.deaths = 0, 0 end
+  if ending == 'postponed' then task.failures, task.deaths = nil, nil end
   if args.delay then
     defer(task, args.delay, ending, args.message)
     task.delay.error = args.error

@@ -53,7 +53,7 @@ local function open(wait_id, wait)
   grow(task, bytes)
   use_key(task, args.keyId)
   -- A task that gets somewhere is not stuck, however often it has been interrupted.
-  task.failures, task.deaths = 0, 0
+  task.failures, task.deaths = nil, nil
   changed(task)
 end
 

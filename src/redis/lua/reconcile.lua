@@ -21,7 +21,7 @@ end
 local function expire_lock(task)
   notify_worker(task, 'lock_lost')
   count('repairs', 'lock_expired')
-  task.deaths = task.deaths + 1
+  task.deaths = (task.deaths or 0) + 1
   if task.outcome then
     if task.deaths >= MAX_DEATHS then give_up_cleanup(task) else clean_up_or_settle(task) end
   elseif task.resumable and task.deaths < MAX_DEATHS then

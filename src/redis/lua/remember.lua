@@ -14,7 +14,7 @@ call('HSET', hash, args.memoId, args.payload)
 grow(task, growth)
 use_key(task, args.keyId)
 -- A task that gets somewhere is not stuck, however often it has been interrupted.
-if not task.outcome then task.failures, task.deaths = 0, 0 end
+if not task.outcome then task.failures, task.deaths = nil, nil end
 local lock = task.lock
 local may_stop = args.mayStop and task.resumable and not (task.outcome or lock.preempted) and now >= lock.since + MIN_RUN
 if may_stop and gives_way(task) then lock.preempted = true end

@@ -82,7 +82,7 @@ export function classify(
     log.error({ err }, `${tooLate} Raise the tool's "timeout"`);
     return { kind: 'failed', final: true, message: tooLate, label };
   }
-  const failures = task.failures + 1;
+  const failures = (task.failures ?? 0) + 1;
   if (task.resumable && kind !== 'broke_contract' && failures < tool.retry.maxAttempts) {
     const delay = backoff(failures);
     log.warn({ err, error: label, retryInMs: delay }, 'The tool threw, and will be run again');

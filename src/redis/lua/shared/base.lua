@@ -36,6 +36,11 @@ end
 -- The reconciler's own state, and the pools that are paused.
 local RECONCILER = key('upkeep')
 
+-- For a command's argument. Left as a number, it would be written slowly, and a large one with an exponent.
+local function integer(number)
+  return string.format('%d', math.ceil(number))
+end
+
 local function score_at(sorted_set, rank)
   return tonumber(call('ZRANGE', sorted_set, rank, rank, 'WITHSCORES')[2])
 end
@@ -65,8 +70,7 @@ end
 local function write_totals()
   for hash, changes in pairs(total_changes) do
     for field, change in pairs(changes) do
-      -- Formatted here, since Lua would write a large number with an exponent.
-      if change ~= 0 and call('HINCRBY', hash, field, string.format('%d', change)) <= 0 then call('HDEL', hash, field) end
+      if change ~= 0 and call('HINCRBY', hash, field, integer(change)) <= 0 then call('HDEL', hash, field) end
     end
   end
 end

@@ -41,7 +41,7 @@ end
 
 local function add_job(task, round)
   task.generation = task.generation + 1
-  call('ZADD', key('ready', task.pool), task.readyAt, task.id)
+  call('ZADD', key('ready', task.pool), integer(task.readyAt), task.id)
   effect('enqueue', job_of(task, round))
 end
 

@@ -69,7 +69,7 @@ end
 local function set_outcome(task, outcome, result, label)
   changed(task)
   task.outcome, task.endedAt, task.error = outcome, now, label
-  task.failures, task.deaths = 0, 0
+  task.failures, task.deaths = nil, nil
   count_live(task, -1)
   count('finished', task.tool, outcome)
   if task.state == 'running' then close_attempt(task, outcome) end

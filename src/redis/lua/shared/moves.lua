@@ -62,6 +62,8 @@ local function count_live(task, by)
   if not task.parent then add_total(key('live'), 'all', by) end
 end
 
+local noted_pools = {}
+
 -- Writes a new task, which the caller has admitted, and queues it or delays it until its start.
 -- Returns the record's JSON.
 local function create_task(task, input, key_id)
@@ -69,10 +71,10 @@ local function create_task(task, input, key_id)
   task.state, task.keys = task.startAt and 'delayed' or 'queued', task.keys or {}
   task.createdAt, task.updatedAt = now, now
   task.generation, task.version, task.revision = 0, 1, 1
-  task.attempt, task.failures, task.deaths = 0, 0, 0
+  task.attempt, task.resumable, task.cleanup = 0, task.resumable or nil, task.cleanup or nil
   task.size, task.sequence = (task.size or 0) + #input, call('INCR', key('sequence'))
   store_on_save(task, 'input', input)
-  call('SADD', key('pools'), task.pool)
+  noted_pools[task.pool] = noted_pools[task.pool] or call('SADD', key('pools'), task.pool)
   use_key(task, key_id)
   count_live(task, 1)
   count('created', task.tool, task.path)

@@ -102,7 +102,7 @@ local function set_timer(task)
   elseif task.state == 'queued' and not task.enqueued then
     due = math.min(due, now + JOB_CHECK_DELAY)
   end
-  call('ZADD', key('task-timers'), due, task.id)
+  call('ZADD', key('task-timers'), integer(due), task.id)
   reconcile_at(due)
 end
 
@@ -147,7 +147,7 @@ local function save(task, keep_timer)
   call('HSET', hash, 'record', json, unpack(unsaved[task] or {}))
   unsaved[task] = nil
   if task.state == 'done' then
-    local expiry = expiry_of(task)
+    local expiry = integer(expiry_of(task))
     leave_tombstone(task, expiry)
     call('ZREM', key('task-timers'), task.id)
     -- After the write: a time that has just passed deletes the key, and a write would revive it.
@@ -159,7 +159,7 @@ local function save(task, keep_timer)
 
   -- A resumed stream reads its session's feed from where it stopped. Open questions sort last
   -- for ever, so that each new stream finds them.
-  local position = (task.questions and not task.outcome) and '+inf' or task.updatedAt
+  local position = (task.questions and not task.outcome) and '+inf' or integer(task.updatedAt)
   for session in pairs(task.sessions or {}) do
     call('ZADD', key('feed', session), position, task.id)
   end
