@@ -15,7 +15,7 @@ import {
   scaled,
   spread,
 } from './measure.js';
-import { fleetOf, type Running, Testbed } from './testbed.js';
+import { type Fleet, fleetOf, type Running, Testbed } from './testbed.js';
 
 export const CLIENTS = 16;
 export const SLOTS = 32;
@@ -42,19 +42,31 @@ async function startSdk(): Promise<Running> {
   return (await Testbed.open()).run(here('baseline-sdk.mjs'));
 }
 
+async function fleetOfRelease(release: '0.1' | '0.2'): Promise<Fleet> {
+  return fleetOf(1, SLOTS, undefined, join(await buildRelease(release), 'dist/src/cli/main.js'));
+}
+
 export async function polling(): Promise<Figure[]> {
-  const [sdk, fleet] = await Promise.all([startSdk(), fleetOf(1, SLOTS)]);
+  const [sdk, fleet, released] = await Promise.all([
+    startSdk(),
+    fleetOf(1, SLOTS),
+    fleetOfRelease('0.2'),
+  ]);
   const poll = async (url: string, version: 2025 | 2026): Promise<Contender> => {
     const clients = await LoadClient.many(CLIENTS, url, version);
     const tasks = new Map<LoadClient, string>();
     for (const client of clients) tasks.set(client, await client.create('noop'));
     return busy(clients, (client) => client.request('tasks/get', { taskId: tasks.get(client) }));
   };
-  const sides = [poll(sdk.url, 2025), poll(fleet.url, 2025), poll(fleet.url, 2026)];
-  const [baseline, older, newer] = await interleave(...(await Promise.all(sides)));
+  const sides = [fleet, released].flatMap(({ url }) => [poll(url, 2025), poll(url, 2026)]);
+  const [baseline, older, newer, olderBefore, newerBefore] = await interleave(
+    ...(await Promise.all([poll(sdk.url, 2025), ...sides])),
+  );
   return [
     ratio('tasks/get, 2025', older!, baseline!, { atLeast: 2.6 }),
     ratio('tasks/get, 2026', newer!, baseline!, { atLeast: 2.5 }),
+    ratio("tasks/get, 2025, beside 0.2's", older!, olderBefore!, { atLeast: 1 }),
+    ratio("tasks/get, 2026, beside 0.2's", newer!, newerBefore!, { atLeast: 1 }),
   ];
 }
 
@@ -63,11 +75,10 @@ export async function createToResult(client: LoadClient): Promise<unknown> {
 }
 
 export async function roundTrip(): Promise<Figure[]> {
-  const first = join(await buildRelease('0.1'), 'dist/src/cli/main.js');
   const [server, fleet, released] = await Promise.all([
     startSdk(),
     fleetOf(1, SLOTS),
-    fleetOf(1, SLOTS, undefined, first),
+    fleetOfRelease('0.1'),
   ]);
   const side = async ({ url }: { url: string }): Promise<Contender> =>
     busy(await LoadClient.many(CLIENTS, url, 2025), createToResult);
