@@ -162,10 +162,10 @@ test.each(['ENOTFOUND', 'EAI_AGAIN'])(
   'a lookup that fails for a moment with %s fails no file',
   async (code) => {
     const [tree, to] = [smallFiles(30), newFolder()];
-    let failures = 0;
+    let [lookups, failures] = [0, 0];
     const origin = await serveTree(tree, () => ({ headers: { connection: 'close' } }));
     const spy = vi.spyOn(dns, 'lookup').mockImplementation((async () => {
-      if (origin.hits.length < 3 || failures === 5) return [{ address: '127.0.0.1', family: 4 }];
+      if (++lookups <= 3 || failures === 5) return [{ address: '127.0.0.1', family: 4 }];
       failures++;
       throw Object.assign(new Error(code), { code });
     }) as never);
