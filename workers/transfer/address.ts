@@ -31,7 +31,11 @@ export function addressUnder(folder: string, path: string): string {
   if (!isWebAddress(folder))
     return /\/$|^[^/:]*:$/.test(folder) ? folder + inner : `${folder}/${inner}`;
   const [, base = '', query = ''] = /^([^?#]*?)\/?(\?[^#]*)?(?:#.*)?$/s.exec(folder) ?? [];
-  return `${base}/${inner.toWellFormed().split('/').map(encodeURIComponent).join('/')}${query}`;
+  return `${base}/${encodePath(inner)}${query}`;
+}
+
+export function encodePath(path: string): string {
+  return path.toWellFormed().split('/').map(encodeURIComponent).join('/');
 }
 
 /** A file's folder and its name. The name is empty if the address ends as a folder's does. */

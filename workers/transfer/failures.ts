@@ -126,8 +126,11 @@ function s3Failure(error: S3Error): Error {
   );
 }
 
-/** Classifies an unexpected HTTP status as a `TransientError` or a `ToolError`. */
-export function statusFailure(status: number, headers: IncomingHttpHeaders, host: string): Error {
+export function statusFailure(
+  status: number,
+  headers: IncomingHttpHeaders,
+  host: string,
+): TransientError | ToolError {
   const message = `${host} answered with status ${status}.`;
   switch (status) {
     case 401:

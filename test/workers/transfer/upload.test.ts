@@ -1,15 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import {
-  appendFileSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { appendFileSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { FileStore } from '@tus/file-store';
-import { Server } from '@tus/server';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { deploy, type Deployment } from '../../support/deployment.js';
 import { bytes, type Hit, KiB, MiB, sha256, startOrigin } from '../../support/origin.js';
@@ -17,6 +8,7 @@ import { temporaryDirectory } from '../../support/process.js';
 import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
 import { BUILT_IN, expectFailure, stored } from './outcomes.js';
+import { startTus } from './tus.js';
 
 const outside = temporaryDirectory();
 const root = join(outside, 'root');
@@ -271,17 +263,7 @@ describe.concurrent('tus', () => {
   /** The reference server, behind something that cuts or holds its first PATCH after 1 MiB, and takes
    * no request over `limit`. */
   async function tusServer(trouble?: 'cut' | 'hold', limit = Infinity) {
-    const directory = temporaryDirectory();
-    const server = new Server({
-      path: '/files',
-      datastore: new FileStore({ directory }),
-      relativeLocation: true,
-    });
-    const inner = await startOrigin(({ request, response }) => server.handle(request, response));
-    const uploads = () =>
-      readdirSync(directory)
-        .filter((name) => !name.endsWith('.json'))
-        .map((name) => readFileSync(join(directory, name)));
+    const { url, uploads } = await startTus();
     const outer = await startOrigin(async (hit) => {
       if (Number(hit.request.headers['content-length']) > limit)
         return hit.reply(413, { connection: 'close' });
@@ -293,7 +275,7 @@ describe.concurrent('tus', () => {
         );
         if (trouble === 'cut') void until(() => uploads()[0]!.length >= MiB).then(() => drop(hit));
       }
-      await hit.relay(inner.url);
+      await hit.relay(url);
     });
     return { to: `${outer.url}/files`, hits: outer.hits, uploads };
   }

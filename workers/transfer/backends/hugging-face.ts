@@ -1,6 +1,7 @@
 import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import { type ReplyHead, textOf } from '../../../src/base/net/http-client.js';
+import { encodePath } from '../address.js';
 import { failure, kindOf, statusFailure } from '../failures.js';
 import {
   type Backend,
@@ -174,10 +175,6 @@ function parseAddress(address: string): Address {
     );
   }
   return { type, repository, revision, path: segments.join('/') };
-}
-
-function encodePath(path: string): string {
-  return path.split('/').map(encodeURIComponent).join('/');
 }
 
 function toEntry({ size, oid, lfs }: Item, path: string): Entry {

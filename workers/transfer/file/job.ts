@@ -5,6 +5,8 @@ import type { InternalCheckpoint } from '../../../src/tool/context.js';
 import type { Entry, Note, Place, ReadOptions } from '../backends/backend.js';
 import type { Existing, Overwrite, Source } from './decide.js';
 
+export const CONNECTIONS = 4;
+
 /** An unfinished copy. */
 export const PARTIAL = z.object({
   /** What a later task finds it by. */
@@ -63,9 +65,9 @@ export interface Job {
   notes: NoteBook;
   state: InternalCheckpoint<FileState>;
   files: InternalFiles;
-  connections: number;
-  /** How often it starts again if the source changes. */
-  maxChanges: number;
+  connections?: number;
+  /** How often it starts again if the source changes. By default, 3 times. */
+  maxChanges?: number;
   /** A call for one file: its result has a SHA-256, and it always looks for an earlier call's partial copy. */
   single?: boolean;
   contentType?: string;

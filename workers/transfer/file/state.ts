@@ -62,9 +62,11 @@ export class State {
     return digest(source.id, to.backend.locate(to.path + path), ...(source.checksums ?? []));
   }
 
-  get restarts(): number {
+  report(done: number, total: number | undefined): void {
     const { changes = 0, noRanges, raw } = this.value;
-    return changes + Number(!!noRanges) + Number(!!raw);
+    const restarts = changes + Number(!!noRanges) + Number(!!raw);
+    const bytes = Math.min(done, total ?? done);
+    this.job.progress(bytes, total, restarts, this.moved(bytes));
   }
 
   /** How many of a copy's bytes are this task's work. */
@@ -109,7 +111,7 @@ export class State {
     await this.discard();
     // A change since an earlier call is no change during this one.
     if (why === 'changed' && inherited) return;
-    if (why === 'changed' && changes >= this.job.maxChanges) {
+    if (why === 'changed' && changes >= (this.job.maxChanges ?? 3)) {
       throw failure(
         'source_changed',
         `The source changed${changes > 0 ? ` ${changes + 1} times` : ''} during the transfer.`,

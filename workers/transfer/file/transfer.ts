@@ -1,7 +1,5 @@
 import { ignore } from '../../../src/base/errors.js';
 import { free } from '../../../src/base/net/wide-reads.js';
-import { bytesIn } from '../../../src/files/blobs/ranges.js';
-import type { ByteRange } from '../../../src/index.js';
 import {
   type Content,
   type Entry,
@@ -9,13 +7,11 @@ import {
   type Place,
   StartOver,
   type WriteOptions,
-  type Writer,
 } from '../backends/backend.js';
 import { algorithmsFor, type Checksum, checksumsOf, verify } from '../checksum.js';
 import { failure, kindOf } from '../failures.js';
 import { countBytes } from './bandwidth.js';
-import { Checkpointer } from './checkpointer.js';
-import { fetchRanges } from './fetch.js';
+import { fillWriter } from './fill-writer.js';
 import type { Job, PartialCopy } from './job.js';
 import { checksumsAt, read, readSmall, SMALL } from './read.js';
 import type { State } from './state.js';
@@ -24,7 +20,7 @@ import type { State } from './state.js';
 export class Unneeded extends Error {}
 
 /** Where a file goes, and in place of what. */
-export interface Goal {
+interface Goal {
   to: Place;
   replaces?: Entry;
   isNeeded(found: Checksum[]): Promise<boolean>;
@@ -57,7 +53,7 @@ export class Transfer {
       raw,
       checked,
     });
-    this.#report(0, content.entry.size);
+    this.state.report(0, content.entry.size);
     return content;
   }
 
@@ -70,7 +66,7 @@ export class Transfer {
       content ??= await this.open();
       const source = this.#expected(content.entry);
       if (source.size !== undefined) this.#checkSize(source.size);
-      const report = (done: number): void => this.#report(done, source.size);
+      const report = (done: number): void => this.state.report(done, source.size);
       const small = goal.to.backend.put && (await readSmall(this.job, content, report));
       if (small)
         return { file: await this.#put(goal, source, small).finally(() => free(small)), source };
@@ -164,74 +160,13 @@ export class Transfer {
         ? checksumsAt({ signal: AbortSignal.any([signal, stop.signal]) }, from, source, algorithms)
         : undefined;
       hashing?.catch(ignore);
-      await this.#fetch(writer, partial, first);
+      await fillWriter(this.job, this.state, writer, partial, first);
       const file = await writer.commit();
       return { file: await this.#published(goal, file, source, found), source };
     } finally {
       stop.abort();
       await writer.close?.();
     }
-  }
-
-  async #fetch(writer: Writer, partial: PartialCopy, first?: Content): Promise<void> {
-    const { from, to, signal } = this.job;
-    const { source, resumable } = partial;
-    // A signed link may work only once.
-    let repeatable = !from.backend.locate(from.path).includes('?');
-    const save = async (): Promise<void> => {
-      const bytes = bytesIn(writer.written);
-      const saved = await writer.save();
-      const mayStop = resumable && repeatable && !writer.rereads && bytes < source.size!;
-      if (saved !== undefined)
-        await this.state.save({ partial: { ...partial, saved, bytes } }, mayStop);
-    };
-    // With a checksum to check the joins, a version that a CDN varies or gets wrong does no harm.
-    const lax = !!from.backend.host && source.checksums!.length > 0;
-    let [done, joined] = [bytesIn(writer.written), !first];
-    const readRange = async (range: ByteRange, stop?: AbortSignal): Promise<Content> => {
-      joined = true;
-      const content = await read(this.job, from, {
-        range,
-        known: lax ? { ...source, version: undefined } : source,
-        signal: stop,
-      });
-      repeatable = true;
-      partial.doubtful ||= !source.version || content.entry.version !== source.version;
-      return content;
-    };
-    // Mirrors behind one name can each have their own version, which looks like a change.
-    const several =
-      first?.ranges !== 'maybe' &&
-      !this.state.value.changes &&
-      (from.backend.host ?? to.backend.host);
-    const connections = several ? this.job.connections : 1;
-    const checkpointer = new Checkpointer(save, connections);
-    const onBytes = (bytes: number): Promise<void> | undefined => {
-      this.#report((done += bytes), source.size);
-      if (to.backend.host) countBytes('upload', bytes);
-      return checkpointer.add(bytes);
-    };
-
-    if (first) await save();
-    this.#report(done, source.size);
-    try {
-      await fetchRanges(
-        { read: readRange, writer, file: source, resumable, connections, first, received: onBytes },
-        signal,
-      );
-    } finally {
-      await checkpointer.settle();
-      // A writer that has failed keeps what it saved before.
-      await save().catch(ignore);
-    }
-    if (!joined || lax || !from.backend.host) return;
-    // A file may be rewritten in place while replies with its old version are open. Every byte was
-    // checked as it came, so a source that has gone since is no reason to fail.
-    await readRange({ start: 0, end: 1 }).then(
-      (content) => content.close(),
-      (error: unknown) =>
-        error instanceof StartOver && error.why === 'changed' && Promise.reject(error),
-    );
   }
 
   /** `check` gives the file's checksums, or throws if it is not to be published. */
@@ -307,10 +242,5 @@ export class Transfer {
     if (contentType)
       entry.attributes = { ...entry.attributes, headers: { 'content-type': contentType } };
     return entry;
-  }
-
-  #report(done: number, total: number | undefined): void {
-    const bytes = Math.min(done, total ?? done);
-    this.job.progress(bytes, total, this.state.restarts, this.state.moved(bytes));
   }
 }

@@ -16,20 +16,10 @@ import { failure } from '../failures.js';
 import type { TransferSettings } from '../settings.js';
 
 /** A place that the operator has named, with its credentials. */
-export interface Remote {
+export interface Remote extends z.infer<typeof FILLED> {
   name: string;
   /** An http, https, s3:// or hf:// address, or `rclone://NAME/`. It ends with `/`. */
   url: string;
-  headers?: Record<string, string>;
-  endpoint?: string;
-  region?: string;
-  accessKeyId?: string;
-  secretAccessKey?: string;
-  requesterPays?: boolean;
-  /** For Hugging Face. */
-  token?: string;
-  rclone?: RcloneRemote['rclone'];
-  path?: string;
   write: boolean;
 }
 

@@ -16,10 +16,10 @@ import { Hosts, retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Connections } from '../places/connections.js';
 import { Places } from '../places/places.js';
-import { Batch, BATCH_INPUT, type BatchInput, FILE_STATES, isRepeat } from './batch.js';
+import { Batch, FILE_STATES } from './batch.js';
 import { linesOf } from './lines.js';
 import { failedLine, type Line } from './report.js';
-import { readWork } from './work.js';
+import { BATCH_INPUT, type BatchInput, readWork } from './work.js';
 
 const NAME = 'copy_files_batch';
 const CONCURRENCY = 256;
@@ -40,7 +40,7 @@ const RELEASED_BATCH = z.object({
 });
 
 /** Batches that have been started as child tasks. */
-export interface Started {
+interface Started {
   inputs: BatchInput[];
   results: Promise<MapResult<Output>[]>;
 }
@@ -117,10 +117,10 @@ export function batchTool(connections: Connections): Tool {
 
   async function run(input: BatchInput, ctx: ResumableContext): Promise<Output> {
     const places = new Places(connections, ctx);
+    const again = ctx.attempt > 1 || !!input.part;
     const patiently = <T>(work: () => Promise<T>): Promise<T> =>
       retried(ctx, 'batch', transferRetries, work, true);
     const { items, to } = await patiently(async () => {
-      const again = isRepeat(input, ctx);
       const place = await places.destination(input.to, { task: input.copy, paths: true, again });
       if (!input.dryRun) await place.backend.prepare?.(place.path, input.copy);
       return { items: await readWork(ctx.files, input.work, input), to: place };
@@ -142,6 +142,7 @@ export function batchTool(connections: Connections): Tool {
       places,
       to,
       hosts: hostsOf(input.copy),
+      again,
       handOff,
     }).run();
 

@@ -6,7 +6,6 @@ import type { InternalCheckpoint } from '../../../src/tool/context.js';
 import { type Place, under } from '../backends/backend.js';
 import { paceOf } from '../file/bandwidth.js';
 import { copyFile } from '../file/copy-file.js';
-import { OVERWRITE } from '../file/decide.js';
 import { confirmer, FILE_STATE, type FileState, type Job } from '../file/job.js';
 import { removeFile } from '../file/remove-file.js';
 import {
@@ -23,35 +22,11 @@ import type { Places } from '../places/places.js';
 import { Notes } from './notes.js';
 import { countFile, failedLine, keptLine, type Line, lineOf } from './report.js';
 import { Scheduler, type Turn, type Waiting } from './scheduler.js';
-import type { Item } from './work.js';
+import type { BatchInput, Item } from './work.js';
 
-const CONNECTIONS = 4;
 /** How often a batch looks whether it has more left than it gets through in this time. */
 const SPLIT_INTERVAL = 10_000;
 const PROGRESS_INTERVAL = 1000;
-
-export const BATCH_INPUT = z.object({
-  /** The task of the whole copy. */
-  copy: z.string(),
-  /** A range of its stored work. */
-  work: z.string(),
-  start: z.number(),
-  end: z.number(),
-  to: z.string().optional(),
-  overwrite: OVERWRITE,
-  dryRun: z.boolean(),
-  verify: z.boolean().optional(),
-  revision: z.string().optional(),
-  /** The source is one URL, which may well be a folder's or a repository's page. */
-  oneUrl: z.boolean().optional(),
-  /** The set has more than a few files: its source is known to answer, and its notes are indexed. */
-  many: z.boolean(),
-  /** How many bytes of report lines its result may have. */
-  room: z.number(),
-  /** It is a part of another batch, and is not split again. */
-  part: z.boolean().optional(),
-});
-export type BatchInput = z.infer<typeof BATCH_INPUT>;
 
 /** Each by the file's index in the batch. */
 const DONE = z.object({
@@ -65,15 +40,12 @@ const DONE = z.object({
 });
 export const FILE_STATES = ['files', z.record(z.string(), FILE_STATE)] as const;
 
-/** Whether an earlier attempt may have copied some of its files: its own, or that of the batch that it is a part of. */
-export function isRepeat({ part }: BatchInput, { attempt }: ResumableContext): boolean {
-  return attempt > 1 || !!part;
-}
-
 interface Deps {
   places: Places;
   to: Place;
   hosts: Hosts;
+  /** An earlier attempt may have copied some files: its own, or that of the batch that it is a part of. */
+  again: boolean;
   /** Starts other batches, of this many files each, for the files from `at` on. */
   handOff(at: number, files: number): void;
 }
@@ -114,7 +86,7 @@ export class Batch {
       .filter((index) => !lines[index] && !tries[index]);
     this.#scheduler = new Scheduler(unstarted, {
       sizeOf: (index) => items[index]!.size,
-      copy: (index, turn) => this.#copy(index, turn),
+      copy: (index, turn) => this.#runFile(index, turn),
       onStaged: () => void this.#notes.flush().catch(ignore),
     });
     for (const [index, saved] of Object.entries(tries))
@@ -144,12 +116,12 @@ export class Batch {
       await splitting;
     } catch (error) {
       this.#report();
-      await this.#keep()
+      await this.#sync()
         .then(() => this.#save())
         .catch(ignore);
       throw error;
     }
-    await this.#keep();
+    await this.#sync();
     this.#report(this.#scheduler.waiting.size === 0);
 
     const [soonest] = [...this.#scheduler.waiting.values()].toSorted((a, b) => a.due - b.due);
@@ -170,12 +142,12 @@ export class Batch {
     const at = Math.max(unstarted[0]!, ...touched.map((index) => Number(index) + 1));
     const split = (this.#state.split = { at, files: Math.max(pace, 1) });
     unstarted.length = unstarted.filter((index) => index < at).length;
-    return this.#keep()
+    return this.#sync()
       .then(() => this.#save())
       .then(() => this.deps.handOff(split.at, split.files));
   }
 
-  async #copy(index: number, turn: Turn): Promise<void> {
+  async #runFile(index: number, turn: Turn): Promise<void> {
     const { places, to } = this.deps;
     const item = this.items[index]!;
     const line = await this.#try(index, turn).catch(async (error: unknown) => {
@@ -217,7 +189,7 @@ export class Batch {
       turn.weigh(total ?? done);
     };
     try {
-      const line = await (from ? this.#fetch(index, from, turn, progress) : this.#remove(item));
+      const line = await (from ? this.#copyFile(index, from, turn, progress) : this.#remove(item));
       for (const host of [source, destination]) hosts.answered(host, startedAt);
       return line;
     } catch (thrown) {
@@ -245,7 +217,12 @@ export class Batch {
     return { ...file, status: 'deleted' };
   }
 
-  async #fetch(index: number, from: Place, turn: Turn, progress: Job['progress']): Promise<Line> {
+  async #copyFile(
+    index: number,
+    from: Place,
+    turn: Turn,
+    progress: Job['progress'],
+  ): Promise<Line> {
     const { ctx, input } = this;
     const { places, to } = this.deps;
     const { path, from: address, size, version, checksums, existing } = this.items[index]!;
@@ -261,7 +238,7 @@ export class Batch {
       to,
       path,
       existing,
-      again: isRepeat(input, ctx) && !input.dryRun,
+      again: this.deps.again && !input.dryRun,
       overwrite: input.overwrite,
       dryRun: input.dryRun,
       verify: input.verify,
@@ -269,8 +246,6 @@ export class Batch {
       notes: { add, find: (file) => this.#notes.find(file) },
       state: { value: this.#files[index], save: (...args) => this.#saveFile(index, ...args) },
       files: places.files,
-      connections: CONNECTIONS,
-      maxChanges: 3,
       refusePages: input.oneUrl ? 'unnamed' : 'suspect',
       signal: ctx.signal,
       pace: paceOf(places.settings, ctx.signal),
@@ -316,7 +291,7 @@ export class Batch {
   }
 
   /** Makes the files so far, and their notes, survive a power cut. It comes before anything says that they are there. */
-  async #keep(): Promise<void> {
+  async #sync(): Promise<void> {
     const { backend } = this.deps.to;
     if (this.input.many || !backend.keepsNotes) await this.#notes.flush();
     await backend.sync?.();

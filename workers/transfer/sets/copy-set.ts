@@ -5,7 +5,6 @@ import type { CleanupContext, ResumableContext, StoredFile } from '../../../src/
 import type { InternalDetail } from '../../../src/task/attempt.js';
 import { isWebAddress } from '../address.js';
 import type { Place } from '../backends/backend.js';
-import type { Overwrite } from '../file/decide.js';
 import { retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Places } from '../places/places.js';
@@ -20,22 +19,13 @@ import type { StoredWork } from './work.js';
 /** The bytes of report lines that all the batches of a copy may keep in Redis. */
 const ROOM = 8 * 1024 * 1024;
 
-interface Input extends SetInput {
-  to?: string;
-  overwrite?: Overwrite;
-  dryRun?: boolean;
-  verify?: boolean;
-  delete?: boolean;
-  maxDelete?: number;
-}
-
 export type SetResult = Tally &
   Pick<Plan, 'revision' | 'warning'> &
   Pick<Stop, 'tooMany'> & { report: StoredFile & { expiresAt: string } };
 
 /** Plans the copy, has its batches run as child tasks, and writes the report. */
 export async function copySet(
-  input: Input,
+  input: SetInput,
   ctx: ResumableContext,
   places: Places,
 ): Promise<SetResult> {
@@ -49,8 +39,8 @@ export async function copySet(
   const saved = ctx.checkpoint('listed', LISTING);
   const planned = await once(ctx, 'plan', PLAN, () =>
     retried(ctx, 'plan', settings.transferRetries, async (advanced) => {
-      const terms = { input, places, to: await destination(), overwrite, dryRun };
-      return plan(await listSet(input, { ...terms, saved, advanced }), terms);
+      const copy = { input, places, to: await destination(), overwrite, dryRun };
+      return plan(await listSet(copy, saved, advanced), copy);
     }),
   );
   const { tally, revision, warning } = planned;
@@ -60,12 +50,12 @@ export async function copySet(
   const oneUrl = !manifest && isWebAddress(places.expand(from).url);
   const shared = { copy: ctx.taskId, to, overwrite, dryRun, verify, revision, oneUrl };
   const batches: Ended = { inputs: [], results: [] };
-  const rooms = workOf(planned).reduce((sum, { ends }) => sum + ends.length, 0);
+  const batchCount = workOf(planned).reduce((sum, { ends }) => sum + ends.length, 0);
   async function run(key: string, items: StoredWork | undefined): Promise<void> {
     if (!items) return;
-    const room = Math.min(MAX_ROOM, Math.floor(ROOM / rooms));
-    const terms = { ...shared, work: items.file, room, many: total > FEW };
-    const { inputs, results } = startBatches(ctx, terms, 0, items.ends, key);
+    const room = Math.min(MAX_ROOM, Math.floor(ROOM / batchCount));
+    const common = { ...shared, work: items.file, room, many: total > FEW };
+    const { inputs, results } = startBatches(ctx, common, 0, items.ends, key);
     batches.results.push(...(await results));
     batches.inputs.push(...inputs);
   }
@@ -137,7 +127,7 @@ async function finishReport(
 }
 
 export async function cleanUpSet(
-  { to, dryRun }: Input,
+  { to, dryRun }: SetInput,
   ctx: CleanupContext,
   places: Places,
 ): Promise<void> {

@@ -2,13 +2,12 @@
 import { ignore } from '../../../src/base/errors.js';
 import { isId } from '../../../src/base/id.js';
 import { foldCase, isInOwnFolder } from '../address.js';
-import { asFolder, type Entry, type Place } from '../backends/backend.js';
+import { asFolder, type Entry } from '../backends/backend.js';
 import { failure } from '../failures.js';
-import { mayReplace, type Overwrite } from '../file/decide.js';
-import type { Places } from '../places/places.js';
+import { mayReplace } from '../file/decide.js';
 import { globFilter } from './globs.js';
-import { addressOf, filesOf, type Listing, type SetInput } from './listing.js';
-import { Notes } from './notes.js';
+import { addressOf, type Copy, type Listed, type Listing } from './listing.js';
+import type { Notes } from './notes.js';
 import { checkPath } from './paths.js';
 import { failedLine, keptLine, type Line } from './report.js';
 import type { Item } from './work.js';
@@ -16,17 +15,9 @@ import type { Item } from './work.js';
 /** How many objects are asked for their notes at once. */
 const AT_ONCE = 32;
 
-interface Terms {
-  input: SetInput;
-  places: Places;
-  to: Place;
-  overwrite: Overwrite;
-}
-
 export class Extras {
   /** How many files the destination has, of those seen so far. */
   total = 0;
-  readonly #notes: Notes;
   readonly #paths = new Set<string>();
   readonly #folders = new Set<string>();
   /** By path, whether what has the place of a file or a folder of the source is all to be deleted. */
@@ -34,14 +25,32 @@ export class Extras {
 
   constructor(
     private readonly listing: Listing,
-    private readonly terms: Terms,
+    private readonly copy: Copy,
+    private readonly notes: Notes,
   ) {
-    this.#notes = new Notes(terms.to);
+    if (listing.base === undefined && !copy.input.files && !copy.input.manifest)
+      throw refusal('"from" is one file, so every other file under "to" would be deleted.');
+  }
+
+  /** Every file of the source must be added before `judge` is called. */
+  async addSource(files: Listed[]): Promise<void> {
+    for (const file of files) {
+      this.#paths.add(file.path);
+      for (const folder of foldersOf(file.path)) this.#folders.add(folder);
+      if (await this.#pathUnderTo(addressOf(file, this.listing.base)))
+        throw refusal('The source is inside "to", and would be deleted.');
+    }
   }
 
   /** For each extra file, an item to delete it, or a line that says why it stays. */
   async *judge(): AsyncGenerator<(Item | Line)[]> {
-    await this.#readSource();
+    // An entry with the path of a folder only marks that folder, or else it fails.
+    for (const folder of this.#folders) this.#paths.delete(folder);
+    // A manifest that is under "to" stays, since the next call needs it too.
+    const { manifest } = this.copy.input;
+    const kept = manifest && !isId(manifest) && (await this.#pathUnderTo(manifest));
+    if (kept) this.#paths.add(kept);
+
     for await (const page of this.#extras()) {
       for (let at = 0; at < page.length; at += AT_ONCE) {
         const entries = page.slice(at, at + AT_ONCE);
@@ -62,29 +71,8 @@ export class Extras {
     return [...foldersOf(path), path].some((one) => this.#obstacles.get(one));
   }
 
-  async #readSource(): Promise<void> {
-    const { input, places } = this.terms;
-    const { base } = this.listing;
-    if (base === undefined && !input.files && !input.manifest)
-      throw refusal('"from" is one file, so every other file under "to" would be deleted.');
-    for await (const page of filesOf(places.files, this.listing)) {
-      for (const file of page) {
-        this.#paths.add(file.path);
-        for (const folder of foldersOf(file.path)) this.#folders.add(folder);
-        if (await this.#pathUnderTo(addressOf(file, base)))
-          throw refusal('The source is inside "to", and would be deleted.');
-      }
-    }
-    // Such an entry only marks its folder, or else it fails.
-    for (const folder of this.#folders) this.#paths.delete(folder);
-    // The next call needs it too.
-    const manifest =
-      input.manifest && !isId(input.manifest) && (await this.#pathUnderTo(input.manifest));
-    if (manifest) this.#paths.add(manifest);
-  }
-
   async #pathUnderTo(address: string): Promise<string | undefined> {
-    const { places, to } = this.terms;
+    const { places, to } = this.copy;
     const top = asFolder(to.backend.locate(to.path));
     // A source that is refused fails later, by name.
     const { location = '' } = (await places.identify(address).catch(ignore)) ?? {};
@@ -104,8 +92,8 @@ export class Extras {
   }
 
   async *#extras(): AsyncGenerator<Entry[]> {
-    const { backend, path: top } = this.terms.to;
-    const globs = globFilter(this.terms.input);
+    const { backend, path: top } = this.copy.to;
+    const globs = globFilter(this.copy.input);
     const isIncluded = (path: string): boolean =>
       path.endsWith('/') ? !globs.excludesFolder(path.slice(0, -1)) : globs.accepts(path);
     const unseen = new Map([...this.#paths].map((path) => [fold(path), path]));
@@ -131,7 +119,7 @@ export class Extras {
   }
 
   async #judge({ path, size, stamp, problem }: Entry): Promise<Item | Line> {
-    const { places, to, overwrite } = this.terms;
+    const { places, to, overwrite } = this.copy;
     if (problem)
       return path.endsWith('/')
         ? failedLine({ path }, problem)
@@ -143,7 +131,7 @@ export class Extras {
 
     const file = { path: to.path + path, stamp };
     const note =
-      (await this.#notes.find(file)) ??
+      (await this.notes.find(file)) ??
       (to.backend.keepsNotes ? (await to.backend.stat(file.path))?.note : undefined);
     if (mayReplace({ note }, 'own', places.transferId('')))
       return { path, existing: { size, stamp, note } };

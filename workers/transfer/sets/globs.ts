@@ -26,7 +26,7 @@ interface Progress {
   steps: Iterable<Step>;
 }
 
-export interface GlobFilter {
+interface GlobFilter {
   accepts(path: string): boolean;
   excludesFolder(path: string): boolean;
 }

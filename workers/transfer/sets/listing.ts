@@ -1,25 +1,41 @@
 import { z } from 'zod';
 import { isId } from '../../../src/base/id.js';
-import { decoded } from '../../../src/base/net/url-text.js';
 import { type Checkpoint, type Files, ToolError } from '../../../src/index.js';
 import { addressUnder, isInOwnFolder, isUrl, isWebAddress, splitAddress } from '../address.js';
 import { asFolder, type Entry, type Page, type Place } from '../backends/backend.js';
 import { classified, failure, kindOf, TransientError } from '../failures.js';
+import type { Overwrite } from '../file/decide.js';
 import type { Places } from '../places/places.js';
 import { globFilter } from './globs.js';
 import { linesOf } from './lines.js';
-import { pathOfUrl, readManifest } from './manifest.js';
+import { pathOfUrl } from './manifest-entry.js';
+import { readManifest } from './manifest.js';
 
 const MAX_FILES = 1_000_000;
 const MAX_PATH_BYTES = 256 * 1024 * 1024;
 
-/** The arguments that say what to copy. */
+/** The arguments of `copy_files`. */
 export interface SetInput {
   from?: string;
   manifest?: string;
   files?: { url: string; path?: string; size?: number; checksum?: string }[];
   include?: string[];
   exclude?: string[];
+  to?: string;
+  overwrite?: Overwrite;
+  dryRun?: boolean;
+  verify?: boolean;
+  delete?: boolean;
+  maxDelete?: number;
+}
+
+/** A copy that is being planned: its arguments, their defaults, and its opened destination. */
+export interface Copy {
+  input: SetInput;
+  places: Places;
+  to: Place;
+  overwrite: Overwrite;
+  dryRun: boolean;
 }
 
 /** One file of a set. Without `from`, it comes from its own path under the listing's `base`. */
@@ -43,20 +59,17 @@ export const LISTING = z.object({
 });
 export type Listing = z.infer<typeof LISTING>;
 
-interface Context {
-  places: Places;
-  to: Place;
-  saved: Checkpoint<Listing>;
-  advanced(seen: number): void;
-}
-
 export function addressOf({ from, path }: Listed, base = ''): string {
   return from !== undefined && (isUrl(from) || !base) ? from : addressUnder(base, from ?? path);
 }
 
 /** The files that a call names and its globs let through. */
-export async function listSet(input: SetInput, context: Context): Promise<Listing> {
-  const { places, saved } = context;
+export async function listSet(
+  copy: Copy,
+  saved: Checkpoint<Listing>,
+  advanced: (seen: number) => void,
+): Promise<Listing> {
+  const { input, places } = copy;
   const before = saved.value;
   if (before && before.cursor === undefined) return before;
   const globs = globFilter(input);
@@ -82,10 +95,10 @@ export async function listSet(input: SetInput, context: Context): Promise<Listin
   async function* text(): AsyncGenerator<string | Buffer> {
     if (before) yield* await places.files.read(before.file);
     try {
-      for await (const page of pagesOf(input, listing, context, skip)) {
+      for await (const page of pagesOf(copy, listing, skip)) {
         yield page.entries.map(lineOf).join('');
         [listing.cursor, listing.revision] = [page.cursor, page.revision];
-        context.advanced(listing.files + listing.skipped);
+        advanced(listing.files + listing.skipped);
       }
       listing.cursor = undefined;
       if (listing.files === 0) throw noFiles(listing.skipped);
@@ -110,9 +123,8 @@ export async function* filesOf(files: Files, { file }: Listing): AsyncGenerator<
 }
 
 async function* pagesOf(
-  { from, manifest, files }: SetInput,
+  { input: { from, manifest, files }, places, to }: Copy,
   listing: Listing,
-  { places, to }: Context,
   isSkipped: (path: string) => boolean,
 ): AsyncGenerator<Omit<Page, 'entries'> & { entries: Listed[] }> {
   if (manifest) return yield* manifestPages(manifest, from, listing, places);
@@ -131,7 +143,7 @@ async function* pagesOf(
   if (!backend.list) {
     const { pathname, hostname } = new URL(url);
     if (!pathname.endsWith('/'))
-      return yield { entries: [{ path: decoded(splitAddress(pathname).name) || hostname, from }] };
+      return yield { entries: [{ path: pathOfUrl(url) || hostname, from }] };
     throw failure(
       'invalid_url',
       'A web server cannot list a folder.',

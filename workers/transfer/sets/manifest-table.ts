@@ -1,4 +1,5 @@
 import { type JSONVisitor, parse, printParseErrorCode, visit } from 'jsonc-parser';
+import { isJsonObject } from '../../../src/base/json.js';
 import { isUrl } from '../address.js';
 import {
   entryOf,
@@ -183,11 +184,11 @@ function valueReader(page: ManifestEntry[], warn: Warn): (value: unknown, line: 
   let last: { shape: string; readRow: RowReader } | undefined;
   return (value, line) => {
     if (value && typeof value === 'string') return void page.push(entryOf(value, line));
-    if (!isObject(value)) throw invalid(line, 'has no URL or path');
+    if (!isJsonObject(value)) throw invalid(line, 'has no URL or path');
     const fields = Object.entries(value).flatMap(([name, inner]): [string, unknown][] => {
       if (Array.isArray(inner) && WRAPPED.test(name))
         throw invalid(line, `has its list inside "${name}"`, 'Give that array by itself.');
-      if (!isObject(inner) || !/hash|checksum|digest/i.test(name)) return [[name, inner]];
+      if (!isJsonObject(inner) || !/hash|checksum|digest/i.test(name)) return [[name, inner]];
       return Object.entries(inner).map(([kind, hash]) => [`${name}.${kind}`, hash]);
     });
     const [names, values] = [fields.map(([name]) => name), fields.map(([, inner]) => inner)];
@@ -196,8 +197,4 @@ function valueReader(page: ManifestEntry[], warn: Warn): (value: unknown, line: 
     const entry = last.readRow(values, line);
     if (entry) page.push(entry);
   };
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

@@ -26,8 +26,6 @@ import {
   tableForm,
 } from './manifest-table.js';
 
-export { type ManifestEntry, pathOfUrl } from './manifest-entry.js';
-
 const MAX_MIB = 256;
 /** How many lines tell the form, from the first that is not a comment. */
 const HEAD_LINES = 30;

@@ -65,7 +65,7 @@ function rowsOf(lines: string[]): Row[] {
 }
 
 /** Of one path's lines: the newest may be of a file that never took its name, so what it replaces stays too. */
-export function currentLines(lines: string[]): string[] {
+function currentLines(lines: string[]): string[] {
   if (lines.length === 1 && !lines[0]!.startsWith(`["${DELETED}"`, KEY_LENGTH)) return lines;
   const rows = rowsOf(lines);
   if (rows[0]?.[0] === DELETED) return [];

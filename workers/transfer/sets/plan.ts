@@ -2,14 +2,14 @@ import { z } from 'zod';
 import { ignore } from '../../../src/base/errors.js';
 import { formatSize } from '../../../src/base/quantity.js';
 import { ToolError } from '../../../src/index.js';
-import { type Entry, type Place, under } from '../backends/backend.js';
+import { type Entry, under } from '../backends/backend.js';
 import { sha256In } from '../checksum.js';
 import { classified, failure, kindOf, TransientError } from '../failures.js';
 import { conflict } from '../file/copy-file.js';
-import { decide, knownChecksums, type Overwrite } from '../file/decide.js';
+import { decide, knownChecksums } from '../file/decide.js';
 import type { Places } from '../places/places.js';
 import { Extras } from './extras.js';
-import { addressOf, filesOf, type Listed, type Listing, type SetInput } from './listing.js';
+import { addressOf, type Copy, filesOf, type Listed, type Listing } from './listing.js';
 import { Notes } from './notes.js';
 import { checkPath, Clashes } from './paths.js';
 import { count, countFile, emptyTally, failedLine, type Line, TALLY } from './report.js';
@@ -45,20 +45,13 @@ export function workOf({ work, obstacles, blocked, deletions }: Partial<Plan> = 
   return [work, obstacles, blocked, deletions].flatMap((one) => one ?? []);
 }
 
-interface Terms {
-  input: SetInput & { delete?: boolean; verify?: boolean };
-  places: Places;
-  to: Place;
-  overwrite: Overwrite;
-  dryRun: boolean;
-}
-
 /** Compares a set with its destination. All that can refuse the call as a whole is here, and it moves no file. */
-export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
-  const { input, places, to, dryRun } = terms;
-  const { clashes, writes } = await survey(listing, terms);
-  const look = await lookerFor(listing.files, terms);
-  const extras = input.delete ? new Extras(listing, terms) : undefined;
+export async function plan(listing: Listing, copy: Copy): Promise<Plan> {
+  const { input, places, to, dryRun } = copy;
+  const notes = new Notes(to);
+  const extras = input.delete ? new Extras(listing, copy, notes) : undefined;
+  const { clashes, writes } = await survey(listing, copy, extras);
+  const look = await lookupFor(listing.files, copy, notes);
   const [tally, report] = [emptyTally(input.delete), await places.files.draft()];
   const newWork = (): Work => new Work(places.files, listing.files);
   const [work, obstacles, blocked, deletions] = [newWork(), newWork(), newWork(), newWork()];
@@ -87,7 +80,7 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
       await blocked.add([...waits].map((file) => itemOf(file, listing, existing)));
       const free = files.filter((file) => !waits.has(file));
       yield await sort(
-        await Promise.all(free.map((file) => judge(file, listing, look, terms))),
+        await Promise.all(free.map((file) => judge(file, listing, look, copy))),
         work,
       );
     }
@@ -95,7 +88,6 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
   try {
     await report.write(settled());
     await probe(work.samples(PROBES), listing, places);
-    const { revision, warning } = listing;
     const stored = await work.store();
     const size = stored && writes && !to.backend.list && stored.files * LINE_BYTES;
     const reserve = size ? (await places.files.draft({ size }).catch(ignore))?.file : undefined;
@@ -108,8 +100,8 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
       report: await report.sync(),
       reserve,
       tally,
-      revision,
-      warning,
+      revision: listing.revision,
+      warning: listing.warning,
     };
     for (const status of dryRun ? [] : (['skipped', 'failed', 'kept'] as const))
       countFile(status, tally[status] ?? 0);
@@ -124,11 +116,13 @@ export async function plan(listing: Listing, terms: Terms): Promise<Plan> {
 /** What takes the whole set to tell. If anything is to be written, it makes sure that it can be. */
 async function survey(
   listing: Listing,
-  { places, to, dryRun }: Terms,
+  { places, to, dryRun }: Copy,
+  extras: Extras | undefined,
 ): Promise<{ clashes: Clashes; writes: boolean }> {
   const paths: string[] = [];
   const wanted = { files: 0, bytes: 0 };
   for await (const page of filesOf(places.files, listing)) {
+    await extras?.addSource(page);
     for (const { path, size = 0, problem } of page.map(checkPath)) {
       paths.push(problem ? '' : path);
       if (problem) continue;
@@ -144,7 +138,7 @@ async function survey(
   return { clashes, writes };
 }
 
-type Look = (path: string) => Promise<Entry | null | undefined>;
+type Lookup = (path: string) => Promise<Entry | null | undefined>;
 
 function itemOf(file: Listed, { base }: Listing, existing: Item['existing']): Item {
   const { path, size, version, checksums } = file;
@@ -155,8 +149,8 @@ function itemOf(file: Listed, { base }: Listing, existing: Item['existing']): It
 async function judge(
   file: Listed,
   listing: Listing,
-  look: Look,
-  { input, places, to, overwrite, dryRun }: Terms,
+  look: Lookup,
+  { input, places, to, overwrite, dryRun }: Copy,
 ): Promise<Line | Item> {
   const { path, size, version, checksums, problem } = file;
   if (problem) return failedLine(file, problem);
@@ -192,9 +186,8 @@ async function judge(
 }
 
 /** How to find out what is at a path. A bucket is listed, for as long as that costs less than asking for each file. */
-async function lookerFor(files: number, { to, dryRun }: Terms): Promise<Look> {
+async function lookupFor(files: number, { to, dryRun }: Copy, notes: Notes): Promise<Lookup> {
   const { backend } = to;
-  const notes = new Notes(to);
   const noted = async (found: Entry): Promise<Entry> =>
     Object.assign(found, { note: await notes.find(found) });
   if (!backend.list) return () => Promise.resolve(null);

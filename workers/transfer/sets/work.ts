@@ -1,7 +1,7 @@
 // The files of a copy that need work, and how they are cut into batches.
 import { z } from 'zod';
 import type { ByteRange, Draft, Files } from '../../../src/index.js';
-import type { Existing } from '../file/decide.js';
+import { type Existing, OVERWRITE } from '../file/decide.js';
 import { linesOf } from './lines.js';
 import type { Listed } from './listing.js';
 
@@ -29,6 +29,29 @@ export const STORED_WORK = z.object({
   bytes: z.number(),
 });
 export type StoredWork = z.infer<typeof STORED_WORK>;
+
+export const BATCH_INPUT = z.object({
+  /** The task of the whole copy. */
+  copy: z.string(),
+  /** A range of its stored work. */
+  work: z.string(),
+  start: z.number(),
+  end: z.number(),
+  to: z.string().optional(),
+  overwrite: OVERWRITE,
+  dryRun: z.boolean(),
+  verify: z.boolean().optional(),
+  revision: z.string().optional(),
+  /** The source is one URL, which may well be a folder's or a repository's page. */
+  oneUrl: z.boolean().optional(),
+  /** The set has more than a few files: its source is known to answer, and its notes are indexed. */
+  many: z.boolean(),
+  /** How many bytes of report lines its result may have. */
+  room: z.number(),
+  /** It is a part of another batch, and is not split again. */
+  part: z.boolean().optional(),
+});
+export type BatchInput = z.infer<typeof BATCH_INPUT>;
 
 /** The items in a range of the stored work, each with the offset at which it ends. */
 export async function readWork(

@@ -17,6 +17,7 @@ import { CHECKSUM } from '../checksum.js';
 import { failure } from '../failures.js';
 import type { Outcome } from '../file/copy-file.js';
 import type { Source } from '../file/decide.js';
+import { CONNECTIONS } from '../file/job.js';
 import type { Connections } from '../places/connections.js';
 import { Places } from '../places/places.js';
 import {
@@ -27,8 +28,6 @@ import {
   WHAT_WAS_THERE,
 } from './one-file.js';
 import { releasedDownload } from './released.js';
-
-const CONNECTIONS = 4;
 
 const INPUT = z.strictObject({
   url: ADDRESS.describe('An http, https, s3:// or hf:// address.'),
@@ -84,7 +83,7 @@ export function downloadTool(connections: Connections): Tool {
 }
 
 function download(input: Input, ctx: ToolContext, places: Places): Promise<z.infer<typeof OUTPUT>> {
-  const { overwrite = 'own', connections = CONNECTIONS } = input;
+  const { overwrite = 'own', connections } = input;
   return runOneFile(
     ctx,
     places,
@@ -94,7 +93,6 @@ function download(input: Input, ctx: ToolContext, places: Places): Promise<z.inf
       path: givenName(input),
       overwrite,
       connections,
-      maxChanges: 3,
       refusePages: 'suspect',
     }),
     (outcome) => resultOf(input, outcome, places),

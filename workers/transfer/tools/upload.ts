@@ -172,7 +172,6 @@ function upload(
         path: key,
         overwrite,
         contentType,
-        connections: 4,
         maxChanges: 0,
       };
     },

@@ -1,8 +1,6 @@
 // The back ends that need no other program. test/services/transfers has those on MinIO and nginx.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { FileStore } from '@tus/file-store';
-import { Server } from '@tus/server';
 import { onTestFinished } from 'vitest';
 import { newId } from '../../../../src/base/id.js';
 import type { InternalFiles } from '../../../../src/files/files.js';
@@ -18,6 +16,7 @@ import { type HubFiles, startHub } from '../../../support/hub.js';
 import { startOrigin } from '../../../support/origin.js';
 import { temporaryDirectory } from '../../../support/process.js';
 import { serveTree, type Tree, writeTree } from '../sets.js';
+import { startTus } from '../tus.js';
 import { access, contentAt, putAt } from './sites.js';
 import { backendSuite } from './suite.js';
 
@@ -106,9 +105,7 @@ backendSuite('a URL that takes a PUT', {
 backendSuite('tus', {
   can: ['begin', 'resume', 'discard'],
   async open() {
-    const directory = temporaryDirectory();
-    const server = new Server({ path: '/files', datastore: new FileStore({ directory }) });
-    const { url } = await startOrigin(({ request, response }) => server.handle(request, response));
+    const { url, directory } = await startTus({ relativeLocation: false });
     const uploads = () =>
       readdirSync(directory)
         .filter((name) => name.endsWith('.json'))

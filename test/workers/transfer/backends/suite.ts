@@ -88,7 +88,9 @@ export function backendSuite(title: string, { open, can, keeps = [], unit = 32 *
         const content = bytes(at * 1000, name);
         await site.plant(name, content);
         const place = await site.at(name);
-        expect(await stat(place)).toMatchObject({ size: content.length });
+        // A bare URL is only ever read.
+        if (can.includes('list') || can.includes('put'))
+          expect(await stat(place)).toMatchObject({ size: content.length });
         for (const range of [undefined, { start: 0, end: Infinity }])
           expect(await read(place, { range })).toMatchObject({ hash: sha256(content) });
       }

@@ -3,7 +3,8 @@ import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { pathOfUrl, readManifest } from '../../../../workers/transfer/sets/manifest.js';
+import { pathOfUrl } from '../../../../workers/transfer/sets/manifest-entry.js';
+import { readManifest } from '../../../../workers/transfer/sets/manifest.js';
 import { anyText } from '../../../support/parsing.js';
 
 const SHA = hash('sha256', 'a');

@@ -28,7 +28,7 @@ const ROOM = 4 * 1024 * 1024;
 /** Marks the folder of a task that has ended, and has left a partial file. */
 const KEPT = 'kept';
 
-export interface FolderTask {
+interface FolderTask {
   taskId: string;
   /** The folder that it writes under. */
   folder: string;

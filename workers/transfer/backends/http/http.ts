@@ -1,6 +1,5 @@
 import type { Reply } from '../../../../src/base/net/http-client.js';
-import { kindOf } from '../../failures.js';
-import { type Backend, type Content, type Entry, type ReadOptions, StartOver } from '../backend.js';
+import { type Backend, type Content, type ReadOptions, StartOver } from '../backend.js';
 import {
   AS_SENT,
   confirmed,
@@ -36,16 +35,9 @@ export class Http implements Backend {
     return this.session.first.url.href;
   }
 
-  /** A GET gives the same headers as a HEAD, which signed URLs refuse. */
-  async stat(path: string): Promise<Entry | undefined> {
-    try {
-      const content = await this.read(path, { range: { start: 0, end: 1 }, raw: true });
-      content.close();
-      return content.entry;
-    } catch (error) {
-      if (kindOf(error) === 'not_found') return undefined;
-      throw error;
-    }
+  /** A URL is not asked what it holds: a signed link may work only once, or for only one method. */
+  stat(): Promise<undefined> {
+    return Promise.resolve(undefined);
   }
 
   async read(path: string, options: ReadOptions = {}): Promise<Content> {

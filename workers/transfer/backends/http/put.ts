@@ -18,7 +18,7 @@ export function unconfirmed(problem: string): ToolError {
   });
 }
 
-/** A URL that takes a file in one request. It cannot be asked what it holds. */
+/** A URL that takes a file in one request. */
 export class Put extends Http {
   /** `delivered` says whether a request may have been carried out although no reply said so. */
   constructor(
@@ -27,10 +27,6 @@ export class Put extends Http {
     private readonly delivered: Checkpoint<boolean>,
   ) {
     super(access, url);
-  }
-
-  override stat(): Promise<undefined> {
-    return Promise.resolve(undefined);
   }
 
   begin(_path: string, options: WriteOptions): Promise<Writer> {

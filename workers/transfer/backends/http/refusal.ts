@@ -46,7 +46,6 @@ export function refusal(reply: ReplyHead & ErrorDocument, advice = ''): Error {
   if (error instanceof TransientError)
     return new TransientError(error.kind, message, error.retryAfter);
   if (code && isTransientCode(code)) return new TransientError('server_error', message);
-  if (!(error instanceof ToolError)) return error;
   const { kind, nextStep } = error.diagnostics;
   return new ToolError(message, { kind: code === 'EntityTooLarge' ? 'too_large' : kind, nextStep });
 }

@@ -24,10 +24,6 @@ const MIN_PATCH_SIZE = 16 * 1024;
 
 /** A tus endpoint. Each file becomes an upload with an address of its own, and replaces nothing. */
 export class Tus extends Http {
-  override stat(): Promise<undefined> {
-    return Promise.resolve(undefined);
-  }
-
   async begin(_path: string, options: WriteOptions, saved?: unknown): Promise<Writer | undefined> {
     const upload = (saved as SavedUpload | undefined) ?? {
       url: await this.#create(options.source),

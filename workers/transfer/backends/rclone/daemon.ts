@@ -31,6 +31,9 @@ const MAX_REPLY = 500_000_000;
 /** A listing, or a move on the server, is silent until it is done. rclone has timeouts of its own. */
 const CALL_TIMEOUT = 3_600_000;
 
+/** Stands for the socket in requests. */
+const RCLONE = new URL('http://rclone');
+
 const FLAGS = [
   // Only this user can reach the socket, and could as well read a password from the environment.
   '--rc-no-auth',
@@ -48,7 +51,6 @@ const FLAGS = [
 /** A running rclone. `rclone serve webdav` will not do: it lists every folder of a path to find one file. */
 export class Daemon {
   ignoresCase = false;
-  readonly #url: URL;
   readonly #reads: HttpClient;
   readonly #calls: HttpClient;
 
@@ -59,8 +61,7 @@ export class Daemon {
     stallTimeout: number,
     readonly end: () => Promise<void>,
   ) {
-    this.#url = new URL('http://rclone');
-    const sockets = { [this.#url.origin]: socket };
+    const sockets = { [RCLONE.origin]: socket };
     this.#reads = new HttpClient({ stallTimeout, sockets });
     this.#calls = new HttpClient({ stallTimeout: CALL_TIMEOUT, sockets });
   }
@@ -180,7 +181,7 @@ export class Daemon {
 
   async #send(client: HttpClient, path: string, request: Request): Promise<Reply> {
     try {
-      return await client.send({ url: this.#url, path }, request);
+      return await client.send({ url: RCLONE, path }, request);
     } catch (error) {
       // A cleaner of temporary files has removed the socket.
       if (codeOf(error) === 'ENOENT') await this.end();

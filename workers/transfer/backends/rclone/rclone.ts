@@ -23,7 +23,7 @@ import { entryOf, itemAt, readFile } from './read.js';
 import { Upload } from './upload.js';
 import { itemsIn, walk } from './walk.js';
 
-export interface RcloneTask {
+interface RcloneTask {
   taskId: string;
   /** The folder that it writes under. */
   folder: string;

@@ -17,7 +17,7 @@ interface Making {
 }
 
 /** The requests on which each client's service takes no condition. */
-const unconditional = new WeakMap<S3Client, Making['kind'][]>();
+const unconditional = new WeakMap<S3Client, Set<Making['kind']>>();
 
 /** Makes objects, each on the condition that what it replaces is still there. */
 export class Publisher {
@@ -67,7 +67,7 @@ export class Publisher {
     file: Entry,
     options: WriteOptions,
     making: Making,
-    conditional = !unconditional.get(this.client)?.includes(making.kind),
+    conditional = !unconditional.get(this.client)?.has(making.kind),
   ): Promise<Entry> {
     const { replaces } = options;
     await options.approve(file);
@@ -84,8 +84,7 @@ export class Publisher {
     }
     // Only if it works without the condition was that what the service lacks.
     const published = await this.#publish(file, options, making, false);
-    const kinds = new Set(unconditional.get(this.client)).add(making.kind);
-    unconditional.set(this.client, [...kinds]);
+    unconditional.set(this.client, new Set(unconditional.get(this.client)).add(making.kind));
     return published;
   }
 }
