@@ -1,7 +1,7 @@
 /** The folder of a destination that holds notes and unfinished files. It is never copied. */
 export const OWN_FOLDER = '.longhaul-copy';
 
-/** What another task has left there is removed once no one has written to it for this long. */
+/** Another task's unfinished files are removed once no one has written to them for this long. */
 export const STALE = 30 * 86_400_000;
 
 /** Makes equal the paths that differ only in case. Upper case comes first, so that `ß` meets `ss`. */

@@ -58,7 +58,7 @@ export async function checksumsOf(
   return hashers.map((hasher, at) => `${algorithms[at]}:${hasher.digest('hex')}`);
 }
 
-/** SHA-256, which every copy gets, and those that it takes to check these. */
+/** The algorithms of these checksums, and SHA-256, which every copy gets. */
 export function algorithmsFor(checksums: readonly Checksum[] = []): string[] {
   return [...new Set(['sha256', ...checksums.map(algorithmOf)])];
 }

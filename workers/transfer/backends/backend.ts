@@ -8,7 +8,7 @@ import type { Checksum } from '../checksum.js';
  * and a folder's path is empty or ends with a slash. Errors are for `classified`.
  */
 export interface Backend {
-  /** Whom it talks to. Absent if its files are at hand, and so are cheap to read again. */
+  /** Absent if its files are local, and so are cheap to read again. */
   readonly host?: string;
   /** Whether a file carries its own note, which `stat` gives. */
   readonly keepsNotes?: boolean;
@@ -21,7 +21,7 @@ export interface Backend {
 
   /** Throws if the folder cannot be written. `parent` is a task that has prepared it before. */
   prepare?(folder: string, parent?: string): Promise<void>;
-  /** Makes equal the paths that it takes for one, such as `A.txt` and `a.txt`. */
+  /** Gives a function that maps names of the same file to one, such as `A.txt` and `a.txt`. */
   folding?(): Promise<(path: string) => string>;
   /** Writes a small file at once. It may free `bytes`. */
   put?(path: string, bytes: Buffer, options: WriteOptions): Promise<Entry>;
@@ -39,7 +39,7 @@ export interface Backend {
   remove?(path: string, expected?: Entry): Promise<void>;
   /** Makes the files so far survive a power cut. */
   sync?(): Promise<void>;
-  /** Removes what this task has left lying about: with `keepPartial`, all but its unfinished files. */
+  /** Removes this task's temporary files. With `keepPartial`, its unfinished copies stay. */
   tidy?(keepPartial: boolean): Promise<void>;
 }
 
@@ -66,7 +66,7 @@ export interface Entry {
   /** What is doubtful about its content. With `mayBeCut`, it must not replace a file. */
   warning?: string;
   mayBeCut?: boolean;
-  /** For its own back end, to read the rest of it by. */
+  /** What its back end needs to read further ranges. */
   hints?: Record<string, string | boolean | undefined>;
   /** Why it cannot be read. The path of a folder that cannot be listed ends with a slash. */
   problem?: { kind: string; message: string };
@@ -117,7 +117,7 @@ export interface ReadOptions {
   range?: ByteRange;
   /** From an earlier read. It throws `StartOver` unless the file has that size and version. */
   known?: Entry;
-  /** If the file has this version, its bytes need not come. */
+  /** If the file has this version, the content may be empty. */
   unless?: string;
   /** The bytes as they are sent, whatever their `Content-Encoding`. */
   raw?: boolean;
@@ -125,7 +125,7 @@ export interface ReadOptions {
   checked?: boolean;
   /** What the copy is to be called. */
   savedAs?: string;
-  /** Fails a web page: where the names suggest another kind of file, or unless they suggest a page. */
+  /** Fails on a web page. `suspect`: if the name suggests another kind of file. `unnamed`: unless it suggests a page. */
   refusePages?: 'suspect' | 'unnamed';
   signal?: AbortSignal;
 }
@@ -156,10 +156,10 @@ export interface WriteOptions {
   pace?: Pace;
 }
 
-/** A file in the making, which no one can see yet. */
+/** An unfinished file, which no one can see yet. */
 export interface Writer {
   readonly written: Ranges;
-  /** It takes writes at once only within this many pieces of this size. By default, anywhere. */
+  /** Concurrent writes must be within this many pieces of this size. By default, they may be anywhere. */
   readonly window?: { pieces: number; size: number };
   /** Set if, to go on from what it has saved, it would need the source from its start again. */
   readonly rereads?: boolean;

@@ -10,7 +10,7 @@ export interface SavedDraft {
   state?: unknown;
 }
 
-export interface Drafting {
+export interface DraftOptions {
   store: BlobStore;
   signal: AbortSignal;
   /** Throws if this attempt has been replaced. */
@@ -21,11 +21,11 @@ export interface Drafting {
 
 /** Writes a file as a draft of a blob store. `undefined` if the draft that was saved is lost. */
 export async function draftWriter(
-  drafting: Drafting,
+  draftOptions: DraftOptions,
   { scratch, file, state }: SavedDraft,
   { source, algorithms }: WriteOptions,
 ): Promise<Writer | undefined> {
-  const { store, signal, confirm } = drafting;
+  const { store, signal, confirm } = draftOptions;
   const terms = { size: source.size, maxSize: source.size ?? Infinity, confirm };
   const draft: BlobDraft | undefined = await (state
     ? store.resume(file, state, terms)
@@ -45,7 +45,7 @@ export async function draftWriter(
       const checksums = content
         ? await checksumsOf(content, algorithms, size)
         : [`sha256:${sha256}`];
-      const entry = await drafting.publish({ file, blob }, size, checksums);
+      const entry = await draftOptions.publish({ file, blob }, size, checksums);
       await store.remove(file);
       return entry;
     },

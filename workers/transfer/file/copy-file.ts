@@ -42,7 +42,7 @@ export async function copyFile(job: Job): Promise<Outcome & { moved: number }> {
   const state = new State(job);
   for (let races = 0; ;) {
     try {
-      const outcome = await new Try(job, state, races > 0).run();
+      const outcome = await new FileCopy(job, state, races > 0).run();
       const { status, file, source } = outcome;
       const size = status === 'copied' && !job.dryRun ? (file.size ?? source?.size ?? 0) : 0;
       const moved = state.moved(size);
@@ -72,8 +72,8 @@ export function conflict(): ToolError {
   );
 }
 
-/** Finds out as much as it takes to decide, from the cheapest evidence on, and does what is decided. */
-class Try {
+/** One try at a file. It gathers evidence, cheapest first, until `decide` has an answer, and acts on that. */
+class FileCopy {
   readonly #transfer: Transfer;
   readonly #source: Source;
   #content?: Content;
@@ -136,7 +136,7 @@ class Try {
     if (planned !== undefined && !lacksNote && !this.raced && !again)
       return planned ? { path, ...planned } : undefined;
     const found = await backend.stat(path);
-    // Where it may not look, the condition on the write finds out.
+    // Without the right to look, a conditional write shows whether a file is there.
     if (!found?.stamp)
       return this.raced || /^(changed|always)$/.test(overwrite) ? found : undefined;
     if (found.stamp === planned?.stamp) found.note ??= planned.note;
@@ -144,7 +144,7 @@ class Try {
     return found;
   }
 
-  /** If the copy was made from a version that the source still has, no bytes need come. */
+  /** The request is conditional if the existing file is a copy of a known version of the source. */
   async #open(): Promise<Content> {
     if (this.#content) return this.#content;
     const { note } = this.#existing ?? {};
@@ -202,7 +202,7 @@ class Try {
     return sha256In(knownChecksums(existing));
   }
 
-  /** Notes what has been found out about a file that stays, so that it need not be found out again. */
+  /** Keeps the existing file, and notes any new hash or version so that the next call need not read it. */
   async #leave(decision: 'skip' | 'done'): Promise<Outcome> {
     const { job } = this;
     const file = this.#existing!;
@@ -211,9 +211,14 @@ class Try {
     const checksums = knownChecksums(file);
     const { id: source, version = before?.source === source ? before.version : undefined } =
       this.#source;
-    const learnt = file.checksums !== undefined || version !== before?.version;
+    const hasNewFacts = file.checksums !== undefined || version !== before?.version;
     const unindexed = job.to.backend.keepsNotes && before !== job.existing?.note;
-    if (decision === 'skip' && job.overwrite !== 'never' && !job.dryRun && (learnt || unindexed))
+    if (
+      decision === 'skip' &&
+      job.overwrite !== 'never' &&
+      !job.dryRun &&
+      (hasNewFacts || unindexed)
+    )
       await job.notes.add(file, {
         task: before?.task,
         source,

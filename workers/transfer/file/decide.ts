@@ -12,8 +12,8 @@ export type Source = Pick<Entry, 'size' | 'version' | 'checksums'> & { id: strin
 export type Existing = Pick<Entry, 'size' | 'stamp' | 'checksums' | 'note' | 'attributes'>;
 
 /**
- * `done`: an earlier attempt of this transfer has copied it. `compare`: it takes more to tell, and
- * the question is to be asked again with that.
+ * `done`: an earlier attempt of this transfer has copied it. `compare`: there is too little
+ * evidence, so get a checksum or a version and ask again.
  */
 export type Decision = 'copy' | 'skip' | 'done' | 'conflict' | 'compare';
 

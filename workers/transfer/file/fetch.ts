@@ -27,7 +27,7 @@ export interface Fetch {
 
 interface Piece extends ByteRange {
   stop: AbortController;
-  /** Whether no other has been under way beside it. */
+  /** Whether no other piece has been fetched at the same time. */
   alone: boolean;
 }
 
@@ -51,10 +51,10 @@ export function nextPiece(
 /** Fetches what the writer lacks, over as many connections as the source accepts. */
 export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<void> {
   const { writer, file, resumable } = fetch;
-  const most = resumable && file.size !== undefined ? fetch.connections : 1;
+  const maxConnections = resumable && file.size !== undefined ? fetch.connections : 1;
   const running = new Map<Piece, Promise<void>>();
   let { first } = fetch;
-  let limit = { connections: most, until: 0 };
+  let limit = { connections: maxConnections, until: 0 };
   /** Whether a second request has worked. Until then the first reply is read on: a link may work only once. */
   let repeatable = false;
   let fatal: { error: unknown } | undefined;
@@ -62,7 +62,7 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
   const gaps = (taken: Iterable<ByteRange> = []): Ranges =>
     gapsIn(unionOf([...writer.written, ...taken]), { start: 0, end: file.size ?? Infinity });
 
-  /** Adds the piece after this one to it, whoever has asked for that. */
+  /** Extends a piece over the next one, and stops any request for that. */
   function extend(piece: Piece, end: number): void {
     const other = [...running.keys()].find(
       ({ start, stop }) => start === piece.end && !stop.signal.aborted,
@@ -70,7 +70,7 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
     other?.stop.abort();
     piece.end = Math.min(
       end,
-      other?.end ?? nextPiece(gaps(running.keys()), most, writer.window)?.end ?? end,
+      other?.end ?? nextPiece(gaps(running.keys()), maxConnections, writer.window)?.end ?? end,
     );
   }
 
@@ -107,7 +107,7 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
     }
   }
 
-  /** A connection that gets nowhere is done without for a while, so a source that limits them is given no more. */
+  /** If a connection fails without progress, one fewer is used for a while: the source may limit them. */
   async function tryPiece(piece: Piece, given: Content | undefined): Promise<void> {
     const missing = (): number =>
       bytesIn(
@@ -123,10 +123,10 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
       if (piece.stop.signal.aborted) return;
       const error = classified(thrown);
       const changed = error instanceof StartOver && error.why === 'changed';
-      const spare = !given && !repeatable && !piece.alone && !changed;
+      const optional = !given && !repeatable && !piece.alone && !changed;
       // Some origins turn extra connections away with 403.
-      const passing = error instanceof TransientError || kindOf(error) === 'forbidden';
-      if (!resumable || !(passing || spare)) throw error;
+      const transient = error instanceof TransientError || kindOf(error) === 'forbidden';
+      if (!resumable || !(transient || optional)) throw error;
       if (Math.min(piece.end, Number.MAX_SAFE_INTEGER) - piece.start - missing() >= MIN_PROGRESS)
         return;
       const wait = (error instanceof TransientError && error.retryAfter) || 0;
@@ -140,9 +140,9 @@ export async function fetchRanges(fetch: Fetch, signal: AbortSignal): Promise<vo
 
   function startPieces(): void {
     const { window } = writer;
-    while (running.size < (performance.now() < limit.until ? limit.connections : most)) {
+    while (running.size < (performance.now() < limit.until ? limit.connections : maxConnections)) {
       const range = resumable
-        ? nextPiece(gaps(running.keys()), most, most > 1 ? window : undefined)
+        ? nextPiece(gaps(running.keys()), maxConnections, maxConnections > 1 ? window : undefined)
         : gaps()[0];
       if (
         !range ||

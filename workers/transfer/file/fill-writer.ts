@@ -33,13 +33,13 @@ export async function fillWriter(
     if (saved !== undefined) await state.save({ partial: { ...partial, saved, bytes } }, mayStop);
   };
   // With a checksum to check the joins, a version that a CDN varies or gets wrong does no harm.
-  const lax = !!from.backend.host && source.checksums!.length > 0;
+  const ignoresVersion = !!from.backend.host && source.checksums!.length > 0;
   let [done, joined] = [bytesIn(writer.written), !first];
   const readRange = async (range: ByteRange, stop?: AbortSignal): Promise<Content> => {
     joined = true;
     const content = await read(job, from, {
       range,
-      known: lax ? { ...source, version: undefined } : source,
+      known: ignoresVersion ? { ...source, version: undefined } : source,
       signal: stop,
     });
     repeatable = true;
@@ -47,9 +47,9 @@ export async function fillWriter(
     return content;
   };
   // Mirrors behind one name can each have their own version, which looks like a change.
-  const several =
+  const parallel =
     first?.ranges !== 'maybe' && !state.value.changes && (from.backend.host ?? to.backend.host);
-  const connections = several ? (job.connections ?? CONNECTIONS) : 1;
+  const connections = parallel ? (job.connections ?? CONNECTIONS) : 1;
   const checkpointer = new Checkpointer(save, connections);
   const onBytes = (bytes: number): Promise<void> | undefined => {
     state.report((done += bytes), source.size);
@@ -69,7 +69,7 @@ export async function fillWriter(
     // A writer that has failed keeps what it saved before.
     await save().catch(ignore);
   }
-  if (!joined || lax || !from.backend.host) return;
+  if (!joined || ignoresVersion || !from.backend.host) return;
   // A file may be rewritten in place while replies with its old version are open. Every byte was
   // checked as it came, so a source that has gone since is no reason to fail.
   await readRange({ start: 0, end: 1 }).then(

@@ -18,9 +18,9 @@ export const PARTIAL = z.object({
   bytes: z.number(),
   /** How many of those an earlier task moved. */
   inherited: z.number().optional(),
-  /** Whether bytes from different replies may be joined: a version or a checksum vouches for them. */
+  /** Whether bytes from different replies may be joined: a version or a checksum would show a change. */
   resumable: z.boolean(),
-  /** Whether they were joined on the checksum's word alone. */
+  /** Whether they were joined although the versions were missing or differed. */
   doubtful: z.boolean().optional(),
 });
 export type PartialCopy = z.infer<typeof PARTIAL>;
@@ -38,13 +38,13 @@ export const FILE_STATE = z.object({
 export type FileState = z.infer<typeof FILE_STATE>;
 
 /** The notes of a destination whose files do not carry their own, or an index of those that do. */
-export interface NoteBook {
+export interface NoteStore {
   find(file: Entry): Promise<Note | undefined>;
   /** Resolves once the note is durable, if the back end has no other. */
   add(file: Entry, note: Note): Promise<void>;
 }
 
-/** One file to copy, and all that it takes. */
+/** One file to copy. */
 export interface Job {
   from: Place;
   /** What is known of it beforehand. Its checksums, and a size that has no version, must hold. */
@@ -62,7 +62,7 @@ export interface Job {
   verify?: boolean;
   /** Tells this transfer's copies from others. */
   task: string;
-  notes: NoteBook;
+  notes: NoteStore;
   state: InternalCheckpoint<FileState>;
   files: InternalFiles;
   connections?: number;
@@ -80,7 +80,7 @@ export interface Job {
   progress(done: number, total: number | undefined, restarts: number, moved: number): void;
 }
 
-/** A fenced call that is recent shows that this worker still has the task. */
+/** Confirms that this worker still has the task, with at most one call to Redis a second. */
 export function confirmer(files: InternalFiles, signal: AbortSignal): () => Promise<void> {
   const FRESH = 1000;
   let last = { at: performance.now(), answer: Promise.resolve() };

@@ -1,4 +1,4 @@
-// Reading for a job. What comes over the network is counted, and comes no faster than the limit.
+// Reads for a job. Bytes from the network count towards the metrics and the bandwidth limit.
 import { ignore } from '../../../src/base/errors.js';
 import type { Content, Entry, Place, ReadOptions } from '../backends/backend.js';
 import { type Checksum, checksumsOf, sha256In } from '../checksum.js';

@@ -30,7 +30,7 @@ export function advance(tries: Tries, bytes: number, restarts = 0): void {
     Object.assign(tries, { inARow: 0, furthest: bytes, restarts });
 }
 
-/** The error as one that may pass. Any other is thrown. */
+/** Returns the error if a retry may help, and otherwise throws it. */
 export function asTransient(
   thrown: unknown,
   ctx: Pick<ToolContext, 'signal' | 'log' | 'taskId'>,
@@ -52,9 +52,9 @@ export function waitAfter(
   retries: number,
   contacted: boolean,
 ): number {
-  const unheardOf =
+  const neverAnswered =
     !contacted && tries.furthest === 0 && /^(unknown_host|unreachable)$/.test(error.kind);
-  if (tries.inARow >= Math.min(retries, unheardOf ? RETRIES_WITHOUT_CONTACT : Infinity))
+  if (tries.inARow >= Math.min(retries, neverAnswered ? RETRIES_WITHOUT_CONTACT : Infinity))
     throw givenUp(error, tries.inARow + 1);
   const wait = error.retryAfter || backoff(tries.inARow);
   tries.inARow++;
@@ -93,10 +93,10 @@ export async function retried<T>(
   }
 }
 
-interface Trouble {
+interface Outage {
   /** The files that have failed since any succeeded. */
   failures: number;
-  /** How often the host has been left alone. */
+  /** How often requests to the host have been paused. */
   pauses: number;
   pausedAt: number;
   until: number;
@@ -107,10 +107,10 @@ interface Trouble {
 
 /**
  * What one worker knows of the hosts of one copy. A host that says 429, or fails several files in a
- * row, is left alone. One file then finds out whether it is back, and the others spend no tries.
+ * row, is paused. One file then finds out whether it is back, and the others spend no tries.
  */
 export class Hosts {
-  readonly #troubles = new Map<string, Trouble>();
+  readonly #outages = new Map<string, Outage>();
   readonly #answered = new Set<string | undefined>();
 
   constructor(private readonly retries: number) {}
@@ -121,24 +121,24 @@ export class Hosts {
     batch: string,
     now: number,
   ): { wait: number; error: TransientError } | undefined {
-    const trouble = this.#troubles.get(host);
-    if (!trouble?.pauses) return undefined;
-    const { until, pauses, error, lastTries } = trouble;
+    const outage = this.#outages.get(host);
+    if (!outage?.pauses) return undefined;
+    const { until, pauses, error, lastTries } = outage;
     if (pauses <= this.retries) {
-      if (now >= until) return void (trouble.until = now + PROBE_TIME);
+      if (now >= until) return void (outage.until = now + PROBE_TIME);
       return { wait: Math.ceil(until - now), error };
     }
-    // The files that have failed may all be of one bad stretch, so each batch tries one of its own.
+    // The fault may be in neighbouring files and not in the host, so each batch tries one of its own.
     const next = lastTries.get(batch) ?? now;
     if (next === Infinity) throw givenUp(error, pauses);
     if (now >= next) return void lastTries.set(batch, now + PROBE_TIME);
     return { wait: Math.ceil(next - now), error };
   }
 
-  /** `startedAt` is when the file was asked for. What was under way before a pause says nothing new. */
+  /** `startedAt` is when the file was asked for. A request from before the pause does not end it. */
   answered(host: string, startedAt: number): void {
     if (this.#answered.size < MAX_HOSTS) this.#answered.add(host);
-    if (startedAt >= (this.#troubles.get(host)?.pausedAt ?? Infinity)) this.#troubles.delete(host);
+    if (startedAt >= (this.#outages.get(host)?.pausedAt ?? Infinity)) this.#outages.delete(host);
   }
 
   hasAnswered(host: string | undefined): boolean {
@@ -146,7 +146,7 @@ export class Hosts {
   }
 
   failed(host: string, batch: string, error: TransientError, startedAt: number, now: number): void {
-    const trouble = this.#troubles.get(host) ?? {
+    const outage = this.#outages.get(host) ?? {
       failures: 0,
       pauses: 0,
       pausedAt: 0,
@@ -154,14 +154,14 @@ export class Hosts {
       lastTries: new Map<string, number>(),
       error,
     };
-    this.#troubles.set(host, trouble);
-    if (trouble.pauses > this.retries) return void trouble.lastTries.set(batch, Infinity);
+    this.#outages.set(host, outage);
+    if (outage.pauses > this.retries) return void outage.lastTries.set(batch, Infinity);
     const limited = error.kind === 'rate_limited';
-    if (startedAt < trouble.pausedAt || (++trouble.failures < 3 && !limited)) return;
-    // A wait that one file is asked for may be that file's alone, so the first pauses are short.
+    if (startedAt < outage.pausedAt || (++outage.failures < 3 && !limited)) return;
+    // A Retry-After may apply to only one file, so the first pauses are short.
     const asked = Math.min(error.retryAfter || Infinity, MAX_WAIT);
-    const believed = trouble.pauses >= SHORT_PAUSES && error.retryAfter;
-    const wait = believed ? asked : Math.min(asked, backoff(trouble.pauses));
-    Object.assign(trouble, { pauses: trouble.pauses + 1, pausedAt: now, until: now + wait, error });
+    const obeyed = outage.pauses >= SHORT_PAUSES && error.retryAfter;
+    const wait = obeyed ? asked : Math.min(asked, backoff(outage.pauses));
+    Object.assign(outage, { pauses: outage.pauses + 1, pausedAt: now, until: now + wait, error });
   }
 }

@@ -20,7 +20,7 @@ export async function settlePartial(
   else await backend.discard?.(partial.path, partial.saved);
 }
 
-/** For a task's cleanup. What a cancel has stopped is removed, and what a timeout or a fault has is kept. */
+/** For a task's cleanup. Partial copies are removed after a cancel, and kept after a timeout or a failure. */
 export async function cleanUp(
   destination: Promise<Place>,
   statesFor: (to: Place) => FileState[],
@@ -56,7 +56,7 @@ export class State {
     this.#inheritedBytes = this.value.partial?.inherited ?? 0;
   }
 
-  /** The same for the same call. */
+  /** Equal calls have equal keys, so a later one finds the partial copy. */
   get key(): string {
     const { source, to, path = '' } = this.job;
     return digest(source.id, to.backend.locate(to.path + path), ...(source.checksums ?? []));

@@ -16,11 +16,11 @@ import type { Job, PartialCopy } from './job.js';
 import { checksumsAt, read, readSmall, SMALL } from './read.js';
 import type { State } from './state.js';
 
-/** What was fetched is what the destination has already. */
+/** The fetched file equals the existing one. */
 export class Unneeded extends Error {}
 
-/** Where a file goes, and in place of what. */
-interface Goal {
+/** Where a file goes, and the file that it replaces. */
+interface Target {
   to: Place;
   replaces?: Entry;
   isNeeded(found: Checksum[]): Promise<boolean>;
@@ -58,34 +58,34 @@ export class Transfer {
   }
 
   /** `first` is the open file, if deciding took that. It is not thrown away: some links work only once. */
-  async run(goal: Goal, first?: Content): Promise<Copied> {
+  async run(target: Target, first?: Content): Promise<Copied> {
     let content = first;
     try {
-      const copied = (await this.#resume(goal)) ?? (await this.#onServer(goal));
+      const copied = (await this.#resume(target)) ?? (await this.#onServer(target));
       if (copied) return copied;
       content ??= await this.open();
       const source = this.#expected(content.entry);
       if (source.size !== undefined) this.#checkSize(source.size);
       const report = (done: number): void => this.state.report(done, source.size);
-      const small = goal.to.backend.put && (await readSmall(this.job, content, report));
+      const small = target.to.backend.put && (await readSmall(this.job, content, report));
       if (small)
-        return { file: await this.#put(goal, source, small).finally(() => free(small)), source };
+        return { file: await this.#put(target, source, small).finally(() => free(small)), source };
       if (await this.state.inherit(source.size ?? Infinity)) {
         content.close();
-        return await this.run(goal);
+        return await this.run(target);
       }
 
       const verifiable = source.version !== undefined || source.checksums!.length > 0;
       const resumable = verifiable && content.ranges !== 'no' && !this.state.value.noRanges;
       const partial = {
         key: this.state.key,
-        path: goal.to.path,
+        path: target.to.path,
         source,
         resumable,
         saved: undefined,
         bytes: 0,
       };
-      return (await this.#write(goal, partial, content))!;
+      return (await this.#write(target, partial, content))!;
     } catch (error) {
       if (!/^(checksum|size)_mismatch$/.test(kindOf(error) ?? '')) throw error;
       if (content?.entry.hints?.decoded) throw new StartOver('decoded');
@@ -96,20 +96,20 @@ export class Transfer {
     }
   }
 
-  async #resume(goal: Goal): Promise<Copied | undefined> {
+  async #resume(target: Target): Promise<Copied | undefined> {
     const { partial } = this.state.value;
     const usable = partial && (partial.resumable || partial.bytes === partial.source.size);
     const copied = usable
-      ? await this.#write(goal, { ...structuredClone(partial), key: this.state.key })
+      ? await this.#write(target, { ...structuredClone(partial), key: this.state.key })
       : undefined;
     if (!copied) await this.state.discard();
     return copied;
   }
 
   /** No bytes pass through the worker, so none can be hashed. */
-  async #onServer(goal: Goal): Promise<Copied | undefined> {
+  async #onServer(target: Target): Promise<Copied | undefined> {
     const { from, source: listed, single } = this.job;
-    const { backend, path } = goal.to;
+    const { backend, path } = target.to;
     if (single || listed.checksums?.length || !backend.copiesFrom?.(from.backend)) return undefined;
     const source = await from.backend.stat(from.path);
     if (!source?.stamp) return undefined;
@@ -117,52 +117,52 @@ export class Transfer {
     const partial = { key: '', path, source, resumable: false, bytes: 0 };
     const save = (saved: unknown): Promise<void> =>
       this.state.save({ partial: { ...partial, saved } });
-    const options = this.#options(goal, source, () => Promise.resolve([]));
+    const options = this.#options(target, source, () => Promise.resolve([]));
     const file = await backend.copy!({ ...from, save }, path, options);
     if (!file) return void (await this.state.discard());
-    return { file: await this.#published(goal, file, source, []), source };
+    return { file: await this.#published(target, file, source, []), source };
   }
 
-  async #put(goal: Goal, source: Entry, bytes: Buffer): Promise<Entry> {
-    const { backend, path } = goal.to;
+  async #put(target: Target, source: Entry, bytes: Buffer): Promise<Entry> {
+    const { backend, path } = target.to;
     const found = await checksumsOf([bytes], algorithmsFor(source.checksums), bytes.length);
-    await this.#check(goal, source, bytes.length, found);
-    const options = this.#options(goal, source, () => Promise.resolve(found), found);
+    await this.#check(target, source, bytes.length, found);
+    const options = this.#options(target, source, () => Promise.resolve(found), found);
     const file = await backend.put!(path, bytes, options);
     if (backend.host) countBytes('upload', bytes.length);
-    return this.#published(goal, file, source, found);
+    return this.#published(target, file, source, found);
   }
 
   /** Without `first`, it goes on from the partial copy. `undefined` if that is lost. */
-  async #write(goal: Goal, partial: PartialCopy, first?: Content): Promise<Copied | undefined> {
+  async #write(target: Target, partial: PartialCopy, first?: Content): Promise<Copied | undefined> {
     const { from, signal } = this.job;
-    const { backend, path } = goal.to;
+    const { backend, path } = target.to;
     const { source } = partial;
     const algorithms = algorithmsFor(source.checksums);
-    // A source that is at hand is hashed by itself, so that its parts can be sent in any order.
-    const apart = !from.backend.host && !!backend.host;
+    // A local source is hashed in a separate read, so that its parts can be sent in any order.
+    const hashesSource = !from.backend.host && !!backend.host;
     const stop = new AbortController();
     let hashing: Promise<Checksum[]> | undefined;
     let found: Checksum[] = [];
-    const options = this.#options(goal, source, async (file) => {
+    const options = this.#options(target, source, async (file) => {
       found = (await hashing) ?? file.checksums!;
-      await this.#check(goal, source, file.size!, found);
+      await this.#check(target, source, file.size!, found);
       return found;
     });
     const writer = await backend.begin!(
       path,
-      { ...options, algorithms: apart ? [] : algorithms },
+      { ...options, algorithms: hashesSource ? [] : algorithms },
       partial.saved,
     );
     if (!writer) return undefined;
     try {
-      hashing = apart
+      hashing = hashesSource
         ? checksumsAt({ signal: AbortSignal.any([signal, stop.signal]) }, from, source, algorithms)
         : undefined;
       hashing?.catch(ignore);
       await fillWriter(this.job, this.state, writer, partial, first);
       const file = await writer.commit();
-      return { file: await this.#published(goal, file, source, found), source };
+      return { file: await this.#published(target, file, source, found), source };
     } finally {
       stop.abort();
       await writer.close?.();
@@ -171,7 +171,7 @@ export class Transfer {
 
   /** `check` gives the file's checksums, or throws if it is not to be published. */
   #options(
-    { to, replaces }: Goal,
+    { to, replaces }: Target,
     source: Entry,
     check: (file: Entry) => Promise<Checksum[]>,
     checksums = source.checksums,
@@ -194,9 +194,14 @@ export class Transfer {
     };
   }
 
-  async #published(goal: Goal, file: Entry, source: Entry, checksums: Checksum[]): Promise<Entry> {
+  async #published(
+    target: Target,
+    file: Entry,
+    source: Entry,
+    checksums: Checksum[],
+  ): Promise<Entry> {
     if (this.job.to.backend.keepsNotes)
-      await this.job.notes.add(file, this.#note(source, checksums, goal.replaces));
+      await this.job.notes.add(file, this.#note(source, checksums, target.replaces));
     await this.state.forget();
     return Object.assign(file, { checksums });
   }
@@ -213,17 +218,17 @@ export class Transfer {
     };
   }
 
-  async #check(goal: Goal, source: Entry, size: number, found: Checksum[]): Promise<void> {
+  async #check(target: Target, source: Entry, size: number, found: Checksum[]): Promise<void> {
     this.#checkSize(size);
     verify(source.checksums ?? [], found);
-    if (!(await goal.isNeeded(found))) throw new Unneeded();
-    if (!source.mayBeCut || !goal.replaces) return;
+    if (!(await target.isNeeded(found))) throw new Unneeded();
+    if (!source.mayBeCut || !target.replaces) return;
     const message =
       'The origin gave no length, and a second request did not confirm that the file is whole, so it replaced nothing.';
     throw failure('unconfirmed', message, 'Pass its checksum, or choose another path.');
   }
 
-  /** A size that was listed with a version is only what the file had then. */
+  /** A size that was listed with a version is not binding: the file may have a newer version. */
   #checkSize(size: number): void {
     const { size: listed = size, version } = this.job.source;
     if (size === listed || version !== undefined) return;

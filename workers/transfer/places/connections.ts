@@ -14,7 +14,7 @@ type OpenBucket = (task: S3Task) => Backend;
 /** What a worker keeps from one transfer to the next: connections, credentials, buckets and rclone's processes. */
 export class Connections {
   readonly #guarded: HttpClient;
-  /** Apart from the others, or a caller's URL could be given a socket that no guard has seen. */
+  /** It has its own sockets, so that a caller's URL never reuses one that the guard has not checked. */
   readonly #trusted: HttpClient;
   readonly #buckets = new Map<string, Promise<OpenBucket>>();
   readonly #daemons = new Map<string, { started: Promise<Daemon>; ready: Promise<Daemon> }>();

@@ -74,7 +74,7 @@ export class Places {
       : { url: address };
   }
 
-  /** Whether it is a URL that can only be fetched or sent to, and is in no folder that can be written. */
+  /** Whether it is a web or Hugging Face URL, as opposed to a path in a folder, a bucket or an rclone remote. */
   isEndpoint(address: string): boolean {
     const { url, remote } = this.expand(address);
     return isUrl(url) && !isS3Address(url) && !remote?.rclone;
@@ -92,7 +92,7 @@ export class Places {
     if (!isHubAddress(url))
       return { backend: new Http(this.#access(remote, headers), url), path: '' };
 
-    // The token is the operator's, so only the owner who is the operator gets its use.
+    // HF_TOKEN is the operator's, so only the local owner may use it.
     const { hfEndpoint, hfToken } = this.settings;
     const token = remote ? remote.token : this.task.owner === LOCAL_OWNER && hfToken;
     const clientFor = this.connections.web(new URL(hfEndpoint).origin);
@@ -106,7 +106,7 @@ export class Places {
     return { backend, path: backend.path };
   }
 
-  /** What a note calls a source, and where that is if it could be a destination too. */
+  /** The source's id in notes, and its location if it could also be a destination. */
   async identify(address: string): Promise<{ id: string; location?: string }> {
     if (this.isEndpoint(address)) return { id: digest('source', address) };
     const { backend, path } = await this.source(address);

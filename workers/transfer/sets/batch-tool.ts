@@ -28,12 +28,12 @@ export const MAX_ROOM = 64 * 1024;
 /** What a worker knows of a copy's hosts is forgotten this long after it last ran one of its batches. */
 const HOSTS_LIFETIME = 30 * 60_000;
 
-/** Its lines of the report or, if they are too many for that, a stored file of them. */
+/** A batch's lines of the report, or a stored file of them if they are too many for a result. */
 const OUTPUT = z.object({ lines: z.string().optional(), file: z.string().optional() });
 type Output = z.infer<typeof OUTPUT>;
 
 /** A batch of release 0.2. Its copy plans again, so there is only its cleanup left to do. */
-const RELEASED_BATCH = z.object({
+const LEGACY_BATCH = z.object({
   listing: z.string(),
   to: z.string().optional(),
   dryRun: z.boolean(),
@@ -96,8 +96,8 @@ async function outputOf(own: Line[], parts: Ended, room: number, files: Files): 
   }
 }
 
-/** No one goes on from its partial files, which are all in its own folder. */
-async function cleanUpReleasedBatch(to: Promise<Place>, ctx: CleanupContext): Promise<void> {
+/** Its partial files cannot be resumed, so its whole folder is removed. */
+async function cleanUpLegacyBatch(to: Promise<Place>, ctx: CleanupContext): Promise<void> {
   await cleanUp(to, () => [], { ...ctx, outcome: 'cancelled' });
   const place = await to.catch(ignore);
   if (place?.backend.host)
@@ -118,9 +118,9 @@ export function batchTool(connections: Connections): Tool {
   async function run(input: BatchInput, ctx: ResumableContext): Promise<Output> {
     const places = new Places(connections, ctx);
     const again = ctx.attempt > 1 || !!input.part;
-    const patiently = <T>(work: () => Promise<T>): Promise<T> =>
+    const withRetries = <T>(work: () => Promise<T>): Promise<T> =>
       retried(ctx, 'batch', transferRetries, work, true);
-    const { items, to } = await patiently(async () => {
+    const { items, to } = await withRetries(async () => {
       const place = await places.destination(input.to, { task: input.copy, paths: true, again });
       if (!input.dryRun) await place.backend.prepare?.(place.path, input.copy);
       return { items: await readWork(ctx.files, input.work, input), to: place };
@@ -147,14 +147,14 @@ export function batchTool(connections: Connections): Tool {
     }).run();
 
     const ended = { inputs: parts?.inputs ?? [], results: (await parts?.results) ?? [] };
-    return patiently(() => outputOf(own, ended, input.room, ctx.files));
+    return withRetries(() => outputOf(own, ended, input.room, ctx.files));
   }
 
   return defineTool({
     name: NAME,
     description: 'Copy some of the files of a copy_files.',
     internal: true,
-    inputSchema: z.looseObject({}).pipe(z.union([BATCH_INPUT, RELEASED_BATCH])),
+    inputSchema: z.looseObject({}).pipe(z.union([BATCH_INPUT, LEGACY_BATCH])),
     outputSchema: OUTPUT,
     pool: 'transfers',
     resumable: true,
@@ -163,7 +163,7 @@ export function batchTool(connections: Connections): Tool {
       if (input.dryRun) return;
       const to = new Places(connections, ctx).destination(input.to, { task: '', paths: true });
       const states = Object.values(ctx.checkpoint(...FILE_STATES).value ?? {});
-      await ('copy' in input ? cleanUp(to, () => states, ctx) : cleanUpReleasedBatch(to, ctx));
+      await ('copy' in input ? cleanUp(to, () => states, ctx) : cleanUpLegacyBatch(to, ctx));
     },
   });
 }

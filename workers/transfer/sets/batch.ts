@@ -24,11 +24,11 @@ import { countFile, failedLine, keptLine, type Line, lineOf } from './report.js'
 import { Scheduler, type Turn, type Waiting } from './scheduler.js';
 import type { BatchInput, Item } from './work.js';
 
-/** How often a batch looks whether it has more left than it gets through in this time. */
+/** A batch is split if it has more files left than it finished in the last interval. */
 const SPLIT_INTERVAL = 10_000;
 const PROGRESS_INTERVAL = 1000;
 
-/** Each by the file's index in the batch. */
+/** The records' keys are the files' indexes in the batch. */
 const DONE = z.object({
   lines: z.record(z.string(), z.custom<Line>()),
   /** `wait` is what was left of the file's wait when the attempt ended. */
@@ -263,7 +263,7 @@ export class Batch {
     this.#scheduler.waiting.set(index, { due: performance.now() + wait, rank: tries.inARow, why });
   }
 
-  /** Bytes count only if they are moved, or may yet be. */
+  /** The bytes of skipped, failed and deleted files are left out. */
   #report(final?: boolean): void {
     const { lines, split } = this.#state;
     const own = this.items.slice(0, split?.at);
@@ -290,7 +290,7 @@ export class Batch {
     return this.#savedFiles.save(this.#files, mayStop && this.#unstoppable.size === 0);
   }
 
-  /** Makes the files so far, and their notes, survive a power cut. It comes before anything says that they are there. */
+  /** Makes the files so far, and their notes, survive a power cut. Call it before reporting them as copied. */
   async #sync(): Promise<void> {
     const { backend } = this.deps.to;
     if (this.input.many || !backend.keepsNotes) await this.#notes.flush();

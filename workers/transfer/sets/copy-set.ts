@@ -9,7 +9,7 @@ import { retried } from '../file/retries.js';
 import { cleanUp } from '../file/state.js';
 import type { Places } from '../places/places.js';
 import { deleteParts, type Ended, linesOfBatches, MAX_ROOM, startBatches } from './batch-tool.js';
-import { linesOfUndone, runDeletions, type Stop } from './deletions.js';
+import { linesOfUndone, runDeletions, type Undone } from './deletions.js';
 import { LISTING, listSet, type SetInput } from './listing.js';
 import { Notes } from './notes.js';
 import { FEW, PLAN, type Plan, plan, workOf } from './plan.js';
@@ -21,7 +21,7 @@ const ROOM = 8 * 1024 * 1024;
 
 export type SetResult = Tally &
   Pick<Plan, 'revision' | 'warning'> &
-  Pick<Stop, 'tooMany'> & { report: StoredFile & { expiresAt: string } };
+  Pick<Undone, 'tooMany'> & { report: StoredFile & { expiresAt: string } };
 
 /** Plans the copy, has its batches run as child tasks, and writes the report. */
 export async function copySet(
@@ -94,7 +94,7 @@ async function anyFailed(files: InternalFiles, batches: Ended): Promise<boolean>
   return false;
 }
 
-/** As a step, which would turn on Node's tracking of async context and so slow every file of the worker. */
+/** Like `ctx.step`, which would turn on Node's tracking of async context and so slow every file of the worker. */
 async function once<T>(
   ctx: ResumableContext,
   key: string,

@@ -5,7 +5,7 @@ import type { Plan } from './plan.js';
 import { failedLine, keptLine, type Line } from './report.js';
 import type { Item, StoredWork } from './work.js';
 
-export interface Stop {
+export interface Undone {
   undone: StoredWork[];
   /** Set if nothing was deleted, because it would have passed this limit. */
   tooMany?: { files: number; limit: number };
@@ -21,7 +21,7 @@ export async function runDeletions(
   planned: Plan,
   maxDelete: number | undefined,
   batches: Batches,
-): Promise<Stop> {
+): Promise<Undone> {
   const files = (planned.obstacles?.files ?? 0) + (planned.deletions?.files ?? 0);
   const limit = maxDelete ?? Math.floor((planned.held ?? 0) / 2);
   const keys = (['obstacles', 'blocked', 'deletions'] as const).filter((key) => planned[key]);
@@ -37,7 +37,7 @@ export async function runDeletions(
 /** The report's lines of the files that stay, and of those that they keep out. */
 export async function* linesOfUndone(
   files: Files,
-  { undone, tooMany }: Stop,
+  { undone, tooMany }: Undone,
 ): AsyncGenerator<string[]> {
   const why = `was not deleted, since ${tooMany ? 'too many would have gone' : 'a file or a folder failed'}.`;
   const problem = { kind: 'blocked', message: `What is in its way ${why}` };

@@ -20,7 +20,7 @@ export class Extras {
   total = 0;
   readonly #paths = new Set<string>();
   readonly #folders = new Set<string>();
-  /** By path, whether what has the place of a file or a folder of the source is all to be deleted. */
+  /** For each path of the source that extra files occupy, whether all of those are to be deleted. */
   readonly #obstacles = new Map<string, boolean>();
 
   constructor(
@@ -110,7 +110,7 @@ export class Extras {
       }
       yield extras;
     }
-    // Where case does not count, `a.txt` is the copy of `A.txt`. It then answers to that name.
+    // Where case does not count, `a.txt` is the copy of `A.txt`. A `stat` of `A.txt` then finds it.
     for (const entry of lookalikes) {
       const name = unseen.get(fold(entry.path));
       if (name === undefined || this.#obstacles.has(name) || !(await backend.stat(top + name)))

@@ -1,7 +1,7 @@
 // Stored files of JSON lines: listings, the work of a copy, and reports.
 import type { ByteRange, Files } from '../../../src/index.js';
 
-/** What is made of a larger page lives long enough to cost the garbage collector more than the work. */
+/** With larger pages, parsed lines outlive the young generation, and garbage collection dominates. */
 const PAGE = 256;
 
 export async function* linesOf(

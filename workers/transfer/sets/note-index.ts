@@ -59,12 +59,12 @@ function rowsOf(lines: string[]): Row[] {
       return [];
     }
   });
-  // Of two copies at once, the one that only finds the file there may be the later to note it.
+  // If two copies race, the newer note may be from the one that skipped the file, and so name no task.
   for (const row of rows) row[4] ??= rows.find((other) => other[0] === row[0] && other[4])?.[4];
   return rows.toSorted((a, b) => b[1] - a[1]);
 }
 
-/** Of one path's lines: the newest may be of a file that never took its name, so what it replaces stays too. */
+/** Which of one path's lines to keep. The newest may be of a file that was never published, so the line of the file that it replaces stays too. */
 function currentLines(lines: string[]): string[] {
   if (lines.length === 1 && !lines[0]!.startsWith(`["${DELETED}"`, KEY_LENGTH)) return lines;
   const rows = rowsOf(lines);

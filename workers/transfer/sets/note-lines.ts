@@ -5,7 +5,7 @@ const TAIL = 5;
 const OFFSETS = 2 ** 32;
 const NEWLINE = Buffer.from('\n');
 
-/** Lines of notes, to look up by key. They stay bytes, since as strings they take thrice the memory. */
+/** Lines of notes, to look up by key. They stay bytes, since as strings they take three times the memory. */
 export class Lines {
   readonly #text: Buffer;
   readonly #order: Float64Array;

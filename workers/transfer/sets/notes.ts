@@ -4,14 +4,14 @@ import { digest } from '../../../src/base/id.js';
 import { OWN_FOLDER } from '../address.js';
 import { type Entry, type Note, Occupied, type Place } from '../backends/backend.js';
 import { parseNote } from '../backends/note.js';
-import type { NoteBook } from '../file/job.js';
+import type { NoteStore } from '../file/job.js';
 import { DELETED, keyOf, lineOf, NoteIndex, readAll } from './note-index.js';
 
 /** How long a note waits for others to be written with. */
-const LINGER = 500;
+const WRITE_DELAY = 500;
 
 /** The notes of the files under one folder of a destination. */
-export class Notes implements NoteBook {
+export class Notes implements NoteStore {
   readonly #indexes = new Map<string, NoteIndex>();
   readonly #foldersWithNotes = new Map<string, Promise<boolean>>();
   #waiting?: { lines: string[]; written: Promise<void>; write(): void };
@@ -91,7 +91,7 @@ export class Notes implements NoteBook {
           .catch((error: unknown) => backend.keepsNotes || Promise.reject(error as Error));
     });
     written.catch(ignore);
-    const timer = backend.keepsNotes ? undefined : setTimeout(write, LINGER);
+    const timer = backend.keepsNotes ? undefined : setTimeout(write, WRITE_DELAY);
     return { lines, written, write };
   }
 

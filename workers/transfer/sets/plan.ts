@@ -18,9 +18,9 @@ import { type Item, STORED_WORK, type StoredWork, Work } from './work.js';
 /** A set of up to this many files is not worth a listing of a bucket, an index or a probe. */
 export const FEW = 16;
 const LINE_BYTES = 400;
-/** If this many files from all over a set are refused in one way, so would the rest be. */
+/** If this many files from all over a set are refused, the whole copy fails. */
 const PROBES = 8;
-const OF_THE_SET =
+const AFFECTS_ALL_FILES =
   /^(unauthorized|forbidden|blocked_address|bad_certificate|bucket_not_allowed|unknown_remote|unknown_host|unreachable)$/;
 
 export const PLAN = z.object({
@@ -45,7 +45,7 @@ export function workOf({ work, obstacles, blocked, deletions }: Partial<Plan> = 
   return [work, obstacles, blocked, deletions].flatMap((one) => one ?? []);
 }
 
-/** Compares a set with its destination. All that can refuse the call as a whole is here, and it moves no file. */
+/** Compares a set with its destination, and moves no file. Every check that can fail the whole call is here. */
 export async function plan(listing: Listing, copy: Copy): Promise<Plan> {
   const { input, places, to, dryRun } = copy;
   const notes = new Notes(to);
@@ -113,7 +113,7 @@ export async function plan(listing: Listing, copy: Copy): Promise<Plan> {
   }
 }
 
-/** What takes the whole set to tell. If anything is to be written, it makes sure that it can be. */
+/** A first pass over the set: finds paths that clash, and checks that the destination can take it. */
 async function survey(
   listing: Listing,
   { places, to, dryRun }: Copy,
@@ -245,7 +245,7 @@ async function probe(samples: string[], { revision }: Listing, places: Places): 
         (await backend.read(path, { range: { start: 0, end: 1 }, checked: true })).close();
     };
     error = await ask().catch(classified);
-    if (!OF_THE_SET.test(kindOf(error) ?? (error as TransientError | undefined)?.kind ?? ''))
+    if (!AFFECTS_ALL_FILES.test(kindOf(error) ?? (error as TransientError | undefined)?.kind ?? ''))
       return;
   }
   if (error instanceof TransientError) throw error;

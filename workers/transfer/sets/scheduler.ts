@@ -3,7 +3,7 @@ const FILES_AT_ONCE = 16;
 /** The memory that a batch's files may take. A file of any size takes about as much as one of `HEAVY`. */
 const MEMORY = 14 * MiB;
 const HEAVY = 8 * MiB;
-/** What a file of unknown size is taken to weigh, until others have shown otherwise. */
+/** The memory assumed for a file of unknown size, until the batch has an average. */
 const GUESS = 6 * MiB;
 const TICK = 250;
 

@@ -9,7 +9,7 @@ import type { Listed } from './listing.js';
 const BATCHES = 25;
 const BATCH_FILES = 256;
 const BATCH_BYTES = 64 * 1024 * 1024;
-/** Batches grow past `BATCH_BYTES` rather than be more than a few times this many. */
+/** For a huge set, batches grow past `BATCH_BYTES` so that there are about this many. */
 const MAX_BATCHES = 4000;
 const WRITE_SIZE = 1024 * 1024;
 
@@ -93,7 +93,7 @@ export class Work {
     if (this.#unwritten.length >= WRITE_SIZE) await this.#write();
   }
 
-  /** This many addresses from all over it. There are none if it is small, or the lesser part of the set. */
+  /** Evenly spaced source addresses. There are none if the work is small, or under half of the set. */
   samples(count: number): string[] {
     const sources = this.#sources;
     if (this.#sizes.length <= 2 * count || this.#sizes.length < this.listed / 2) return [];

@@ -27,14 +27,14 @@ import {
   runOneFile,
   WHAT_WAS_THERE,
 } from './one-file.js';
-import { releasedDownload } from './released.js';
+import { legacyDownload } from './legacy.js';
 
 const INPUT = z.strictObject({
-  url: ADDRESS.describe('An http, https, s3:// or hf:// address.'),
+  url: ADDRESS.describe('An http, https, s3:// or hf:// address, or REMOTE:path.'),
   to: ADDRESS.min(1)
     .optional()
     .describe(
-      'A path under the download root, or s3://bucket/key. End a folder with /. By default, the file store.',
+      'A path under the download root, s3://bucket/key or REMOTE:path. End a folder with /. By default, the file store.',
     ),
   name: FILE_NAME.optional().describe("What to call the file. By default, the source's name."),
   overwrite: OVERWRITE_ARGUMENT,
@@ -108,8 +108,8 @@ function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Pla
     id,
     destination: (task) =>
       places.destination(to && splitAddress(to).folder, { task, paths: false }),
-    released: (place) =>
-      releasedDownload(
+    legacy: (place) =>
+      legacyDownload(
         ctx,
         id,
         place,
@@ -164,7 +164,7 @@ async function resultOf(
   places: Places,
 ): Promise<z.infer<typeof OUTPUT>> {
   const name = nameOf(file.path);
-  const whereabouts = file.stored
+  const location = file.stored
     ? { ...file.stored, expiresAt: await places.files.expiresAt(file.stored.file) }
     : { to: splitAddress(to!).name ? to : addressUnder(to!, name), name, size: file.size!, sha256 };
   const hint =
@@ -172,5 +172,5 @@ async function resultOf(
     /[/\\]/.test(given) &&
     'The file is in the file store, and not at the path in "name". To write to a path, pass "to".';
   const warning = [source?.warning, hint].filter(Boolean).join(' ') || undefined;
-  return { ...whereabouts, mediaType: source?.attributes?.mediaType, warning };
+  return { ...location, mediaType: source?.attributes?.mediaType, warning };
 }

@@ -31,11 +31,11 @@ export interface OneFile {
   id: string;
   /** `task` names the transfer among those of all tasks. */
   destination(task: string): Promise<Place>;
-  /** What release 0.2 has saved of it. */
-  released(to: Place): FileState | undefined;
+  /** Its state as release 0.2 saved it. */
+  legacy(to: Place): FileState | undefined;
 }
 
-type Particulars = Pick<
+type JobArguments = Pick<
   Job,
   | 'from'
   | 'source'
@@ -47,13 +47,13 @@ type Particulars = Pick<
   | 'refusePages'
 >;
 
-/** Returns what `word` makes of the outcome. A replay gets the same again. */
+/** Returns what `resultOf` makes of the outcome. A replay gets the same again. */
 export async function runOneFile<Result extends object>(
   ctx: ToolContext,
   places: Places,
   transfer: OneFile,
-  describe: () => Promise<Particulars>,
-  word: (outcome: Outcome, to: Place) => Result | Promise<Result>,
+  argumentsOf: () => Promise<JobArguments>,
+  resultOf: (outcome: Outcome, to: Place) => Result | Promise<Result>,
 ): Promise<Result> {
   const { settings, files } = places;
   const saved: InternalCheckpoint<z.infer<typeof SAVED>> = ctx.checkpoint(
@@ -72,7 +72,7 @@ export async function runOneFile<Result extends object>(
   }
 
   async function attempt(advanced: (bytes: number, restarts: number) => void): Promise<Result> {
-    const particulars = await describe();
+    const given = await argumentsOf();
     const { backend } = (to = await transfer.destination(task));
     // A folder that cannot take the file is refused now, and not after the download.
     if (!backend.host) await backend.prepare?.(to.path);
@@ -81,12 +81,12 @@ export async function runOneFile<Result extends object>(
       if (!backend.keepsNotes) await Promise.all([notes.add(file, note), notes.flush()]);
     };
     const outcome = await copyFile({
-      ...particulars,
+      ...given,
       to,
       task: places.transferId(task),
       single: true,
       notes: { add, find: (file) => notes.find(file) },
-      state: { value: saved.value ?? transfer.released(to), save: saved.save.bind(saved) },
+      state: { value: saved.value ?? transfer.legacy(to), save: saved.save.bind(saved) },
       files,
       signal: ctx.signal,
       pace: paceOf(settings, ctx.signal),
@@ -102,7 +102,7 @@ export async function runOneFile<Result extends object>(
     if (!backend.keepsNotes && backend.list) await notes.compact().catch(ignore);
     const { status, replaced } = outcome;
     const result = {
-      ...(await word(outcome, to)),
+      ...(await resultOf(outcome, to)),
       ...(replaced && { replaced }),
       ...(status === 'skipped' && { skipped: true }),
     };
@@ -127,7 +127,7 @@ export async function runOneFile<Result extends object>(
 export async function cleanUpOneFile(ctx: CleanupContext, transfer: OneFile): Promise<void> {
   const saved = ctx.checkpoint(`transfer ${transfer.id}`, SAVED).value;
   // The checkpoint of a download that release 0.2 has finished still names its file.
-  const released = (to: Place): FileState | undefined =>
-    ctx.outcome === 'succeeded' ? undefined : transfer.released(to);
-  await cleanUp(transfer.destination(''), (to) => [saved ?? released(to) ?? {}], ctx);
+  const legacy = (to: Place): FileState | undefined =>
+    ctx.outcome === 'succeeded' ? undefined : transfer.legacy(to);
+  await cleanUp(transfer.destination(''), (to) => [saved ?? legacy(to) ?? {}], ctx);
 }

@@ -25,7 +25,7 @@ import {
   runOneFile,
   WHAT_WAS_THERE,
 } from './one-file.js';
-import { releasedPut, releasedUpload, releasedVersion } from './released.js';
+import { legacyPut, legacyUpload, legacyVersion } from './legacy.js';
 
 const INPUT = z
   .strictObject({
@@ -35,7 +35,9 @@ const INPUT = z
       .max(4096)
       .optional()
       .describe("Instead of file: a path under the operator's upload root."),
-    to: ADDRESS.describe('s3://bucket/key, or an http or https URL such as a presigned one.'),
+    to: ADDRESS.describe(
+      's3://bucket/key, REMOTE:path, or an http or https URL such as a presigned one.',
+    ),
     overwrite: OVERWRITE_ARGUMENT,
     protocol: z
       .enum(['put', 'tus'])
@@ -70,7 +72,7 @@ export function uploadTool(connections: Connections): Tool {
     name: 'upload',
     title: 'Upload a file',
     description:
-      'Send a stored file of any size to S3, to a URL that takes PUT, or to a tus endpoint. ' +
+      'Send a stored file of any size to S3, a remote, a URL that takes PUT, or a tus endpoint. ' +
       'It survives restarts and dropped connections. A PUT replaces whatever is at its URL.',
     inputSchema: INPUT,
     outputSchema: z.object({
@@ -121,7 +123,7 @@ function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Pla
   const own = ctx.checkpoint(`put ${id}`, z.boolean());
   const delivered = {
     get value() {
-      return own.value ?? releasedPut(ctx, id);
+      return own.value ?? legacyPut(ctx, id);
     },
     save: (value: boolean) => (own as InternalCheckpoint<boolean>).save(value, false),
   };
@@ -132,7 +134,7 @@ function transferOf(input: Input, ctx: ToolContext | CleanupContext, places: Pla
       inFolder(to, places)
         ? places.destination(splitAddress(to).folder, { task, paths: false })
         : places.endpoint(to, protocol ?? 'put', headers, delivered),
-    released: () => releasedUpload(ctx, id, transfer.source),
+    legacy: () => legacyUpload(ctx, id, transfer.source),
   };
   return transfer;
 }
@@ -160,7 +162,7 @@ function upload(
       const content = await from.backend.read(from.path, { range: { start: 0, end: 0 } });
       content.close();
       const { size, version, checksums = [], name } = content.entry;
-      const began = path === undefined ? version : await releasedVersion(ctx, transfer.id);
+      const began = path === undefined ? version : await legacyVersion(ctx, transfer.id);
       transfer.source = { ...content.entry, checksums, version: began };
       const id = digest('source', from.backend.locate(from.path));
       // As with `aws s3 cp`, an address that names a folder gets the file's own name.

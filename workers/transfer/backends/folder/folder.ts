@@ -18,7 +18,7 @@ import {
   type WriteOptions,
   type Writer,
 } from '../backend.js';
-import { type Drafting, draftWriter, type SavedDraft } from '../draft-writer.js';
+import { type DraftOptions, draftWriter, type SavedDraft } from '../draft-writer.js';
 import { readFile, stampOf, statFile, walk } from './read.js';
 import { mismatch, type Root } from './root.js';
 import { link, lstat, unlink, writeNew } from './system.js';
@@ -116,7 +116,7 @@ export class Folder implements Backend {
     // A worker that wakes after the task's cleanup would leave a draft that no one removes.
     await this.task.confirm();
     await this.root.make(saved.scratch).catch(explain);
-    const publish: Drafting['publish'] = async ({ file, blob }, _size, checksums) => {
+    const publish: DraftOptions['publish'] = async ({ file, blob }, _size, checksums) => {
       const temporary = this.locate(`${saved.scratch}/${file}/${blob}`);
       const { mode, time } = keptBy(options);
       await chmod(temporary, mode & ~process.umask()).catch(ignore);
@@ -155,7 +155,7 @@ export class Folder implements Backend {
     const found = await this.stat(path);
     if (!expected) return found && unlessMissing(unlink(this.locate(path))).catch(explain);
     if (found && found.stamp !== expected.stamp) throw new Occupied();
-    if (found) await this.#takeAway(path, expected).catch(explain);
+    if (found) await this.#removeIfUnchanged(path, expected).catch(explain);
     for (let folder = path; ;) {
       this.root.unsynced.add((folder = posix.dirname(folder)));
       if (folder === '.' || `${folder}/` === this.task.folder) return;
@@ -227,7 +227,7 @@ export class Folder implements Backend {
   }
 
   /** It is moved before the last look, so that a file that has just taken its path can be put back. */
-  async #takeAway(path: string, expected: Entry): Promise<void> {
+  async #removeIfUnchanged(path: string, expected: Entry): Promise<void> {
     const [named, moved] = [this.locate(path), this.locate(`${this.#scratch}/${newId()}.part`)];
     await this.root.make(this.#scratch);
     await rename(named, moved).catch(async (error: unknown) => {

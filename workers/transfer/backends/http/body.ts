@@ -1,4 +1,4 @@
-// What may stand between a reply's body and the file that was meant.
+// Bodies that are not simply the file: web pages, packed bodies, and those that may be cut short.
 import { createHash } from 'node:crypto';
 import { pipeline, type Transform } from 'node:stream';
 import zlib from 'node:zlib';

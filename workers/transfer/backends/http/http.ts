@@ -88,7 +88,7 @@ export class Http implements Backend {
     return { reply };
   }
 
-  /** Makes of the reply that begins a file what a browser would save. */
+  /** Names, unpacks and checks a file's first reply, to give what a browser would save. */
   async #asFile(content: Content, reply: Reply, options: ReadOptions): Promise<void> {
     const { session } = this;
     const { entry } = content;

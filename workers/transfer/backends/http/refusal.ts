@@ -42,7 +42,7 @@ export async function readErrorDocument(reply: Reply): Promise<ErrorDocument> {
 export function refusal(reply: ReplyHead & ErrorDocument, advice = ''): Error {
   const { status, headers, host, code } = reply;
   const error = statusFailure(status, headers, host);
-  const message = [error.message, ...wishes(reply), advice].join(' ').trim();
+  const message = [error.message, ...detailsOf(reply), advice].join(' ').trim();
   if (error instanceof TransientError)
     return new TransientError(error.kind, message, error.retryAfter);
   if (code && isTransientCode(code)) return new TransientError('server_error', message);
@@ -50,7 +50,7 @@ export function refusal(reply: ReplyHead & ErrorDocument, advice = ''): Error {
   return new ToolError(message, { kind: code === 'EntityTooLarge' ? 'too_large' : kind, nextStep });
 }
 
-function wishes({ status, headers, code, header }: ReplyHead & ErrorDocument): string[] {
+function detailsOf({ status, headers, code, header }: ReplyHead & ErrorDocument): string[] {
   const said = (name: string, form: RegExp): string | undefined =>
     form.exec(String(headers[name] ?? ''))?.[0];
   const scheme = status === 401 && said('www-authenticate', /^(Basic|Bearer|Digest|Negotiate)\b/i);
@@ -64,5 +64,5 @@ function wishes({ status, headers, code, header }: ReplyHead & ErrorDocument): s
     methods && `It allows ${methods}.`,
     size && `It takes at most ${size} bytes.`,
     types && `It accepts ${types}.`,
-  ].filter((wish) => typeof wish === 'string');
+  ].filter((detail) => typeof detail === 'string');
 }

@@ -28,7 +28,7 @@ export class Session {
   readonly headers: Record<string, string> = {};
   readonly #cookies = new Cookies();
   /** The lenient parser also lets faults in a body pass, so it is only for origins that need it. */
-  #sloppy?: string;
+  #lenientOrigin?: string;
 
   constructor(
     private readonly access: Access,
@@ -52,7 +52,7 @@ export class Session {
       ...(cookie && { cookie }),
       ...request.headers,
     };
-    const lenient = this.#sloppy === url.origin;
+    const lenient = this.#lenientOrigin === url.origin;
     const { signal } = this.access;
     try {
       const client = this.access.clientFor(url.origin);
@@ -62,7 +62,7 @@ export class Session {
     } catch (error) {
       const malformed = error instanceof NetworkError && error.code.startsWith('HPE_');
       if (lenient || !malformed || request.method !== 'GET') throw error;
-      this.#sloppy = url.origin;
+      this.#lenientOrigin = url.origin;
       return this.send(target, request);
     }
   }

@@ -85,7 +85,7 @@ export async function readFile(
   if (size === undefined && !checked) Object.assign(entry, { warning: NO_SIZE, mayBeCut: true });
   const last = size === undefined ? Infinity : Math.min(end, size);
 
-  /** A file that is rewritten in place gives old and new bytes, so the last wait for another look at it. */
+  /** A file that is rewritten in place gives old and new bytes, so its stamp is checked before the last chunk. */
   async function* chunks(): AsyncGenerator<Buffer> {
     let at = start;
     for await (const chunk of last - start > BLOCK ? gathered(reply.body()) : reply.body()) {
@@ -113,7 +113,7 @@ async function* gathered(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> 
   if (filled > 0) yield block.subarray(0, filled);
 }
 
-/** So rclone answers, with no cause, if it has found the file and cannot open it. */
+/** rclone sends a plain 404, with no cause, if it has found the file and cannot open it. */
 function isUnopened({ status, headers }: Reply): boolean {
   return status === 404 && !headers['content-type']?.includes('json');
 }

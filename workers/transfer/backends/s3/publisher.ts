@@ -8,16 +8,16 @@ import { headersFor } from './metadata.js';
 type Headers = Record<string, string>;
 
 /** A request that makes an object. */
-interface Making {
+interface Creation {
   kind: 'put' | 'copy' | 'complete';
-  /** Some services pass over a condition, so after long work the key is looked at too. */
+  /** Some services ignore a condition, so after long work the key is looked at too. */
   late: boolean;
   /** Returns the object's ETag. */
   send(condition: Headers): Promise<string | undefined>;
 }
 
 /** The requests on which each client's service takes no condition. */
-const unconditional = new WeakMap<S3Client, Set<Making['kind']>>();
+const unconditional = new WeakMap<S3Client, Set<Creation['kind']>>();
 
 /** Makes objects, each on the condition that what it replaces is still there. */
 export class Publisher {
@@ -29,7 +29,7 @@ export class Publisher {
 
   put(key: string, bytes: Buffer, options: WriteOptions, late: boolean): Promise<Entry> {
     const request = { method: 'PUT', key, body: bodyOf(bytes, options.pace), signal: this.signal };
-    const send: Making['send'] = async (condition) => {
+    const send: Creation['send'] = async (condition) => {
       const headers = Object.assign(headersFor(key, options), condition);
       return (await call(this.client, { headers, ...request })).etag;
     };
@@ -39,7 +39,7 @@ export class Publisher {
   /** `source` has the headers that name the object to copy. */
   copy(key: string, source: Headers, options: WriteOptions): Promise<Entry> {
     const own = { ...headersFor(key, options), ...source, 'x-amz-metadata-directive': 'REPLACE' };
-    const send: Making['send'] = async (condition) => {
+    const send: Creation['send'] = async (condition) => {
       const request = {
         method: 'PUT',
         key,
@@ -53,7 +53,7 @@ export class Publisher {
   }
 
   complete(upload: Multipart, size: number, options: WriteOptions): Promise<Entry> {
-    const send: Making['send'] = (condition) =>
+    const send: Creation['send'] = (condition) =>
       upload.complete(condition, this.signal).catch((error: unknown) => {
         // A worker that had lost its lock has replaced a part.
         throw (error as Error).name === 'InvalidPart' ? new StartOver('changed') : error;
@@ -66,15 +66,15 @@ export class Publisher {
   async #publish(
     file: Entry,
     options: WriteOptions,
-    making: Making,
-    conditional = !unconditional.get(this.client)?.has(making.kind),
+    creation: Creation,
+    conditional = !unconditional.get(this.client)?.has(creation.kind),
   ): Promise<Entry> {
     const { replaces } = options;
     await options.approve(file);
-    if ((making.late || !conditional) && (await this.stat(file.path))?.stamp !== replaces?.stamp)
+    if ((creation.late || !conditional) && (await this.stat(file.path))?.stamp !== replaces?.stamp)
       throw new Occupied();
     try {
-      const etag = await making.send(conditional ? conditionFor(replaces) : {});
+      const etag = await creation.send(conditional ? conditionFor(replaces) : {});
       return Object.assign(file, { version: etag, stamp: etag });
     } catch (error) {
       const { name } = error as Error;
@@ -82,9 +82,9 @@ export class Publisher {
       if (taken || (name === 'NoSuchKey' && replaces)) throw new Occupied();
       if (!conditional || name !== 'NotImplemented') throw error;
     }
-    // Only if it works without the condition was that what the service lacks.
-    const published = await this.#publish(file, options, making, false);
-    unconditional.set(this.client, new Set(unconditional.get(this.client)).add(making.kind));
+    // It is remembered only if the request then works, since something else may be what is not implemented.
+    const published = await this.#publish(file, options, creation, false);
+    unconditional.set(this.client, new Set(unconditional.get(this.client)).add(creation.kind));
     return published;
   }
 }

@@ -2,7 +2,7 @@
 import type { S3Client } from '../../../../src/files/blobs/s3/client.js';
 import { S3Store } from '../../../../src/files/blobs/s3/store.js';
 import { type Backend, type Entry, StartOver, type WriteOptions, type Writer } from '../backend.js';
-import { type Drafting, draftWriter, type SavedDraft } from '../draft-writer.js';
+import { type DraftOptions, draftWriter, type SavedDraft } from '../draft-writer.js';
 
 export function isStaged(saved: unknown): saved is SavedDraft {
   return (saved as SavedDraft | undefined)?.scratch !== undefined;
@@ -18,12 +18,12 @@ export function stagingOf(
 
 export function resumeStaged(
   backend: Backend,
-  drafting: Omit<Drafting, 'publish'>,
+  draftOptions: Omit<DraftOptions, 'publish'>,
   key: string,
   options: WriteOptions,
   saved: SavedDraft,
 ): Promise<Writer | undefined> {
-  const publish: Drafting['publish'] = async ({ file, blob }, size, checksums) => {
+  const publish: DraftOptions['publish'] = async ({ file, blob }, size, checksums) => {
     const path = `${saved.scratch}/${file}/${blob}`;
     const from = { backend, path, save: () => Promise.resolve() };
     const source = { ...options.source, size, version: (await backend.stat(path))?.version };
@@ -32,5 +32,5 @@ export function resumeStaged(
     if (!copied) throw new StartOver('changed');
     return copied;
   };
-  return draftWriter({ ...drafting, publish }, saved, options);
+  return draftWriter({ ...draftOptions, publish }, saved, options);
 }

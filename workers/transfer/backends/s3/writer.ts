@@ -24,8 +24,8 @@ export interface SavedUpload {
   hashed?: { parts: number; state: string[]; fingerprint: string };
 }
 
-/** How the object comes to be: in one request if there is no `upload`, and otherwise of its parts. */
-export interface Ending {
+/** How the object is created: in one request if there is no `upload`, and otherwise from its parts. */
+export interface Completion {
   upload?: Multipart;
   publish(checksums: string[], size: number, whole?: Buffer): Promise<Entry>;
 }
@@ -44,7 +44,7 @@ export class S3Writer implements Writer {
   #failure?: { error: unknown };
 
   private constructor(
-    private readonly ending: Ending,
+    private readonly completion: Completion,
     private readonly partSize: number,
     private readonly options: WriteOptions,
     private readonly signal: AbortSignal,
@@ -52,15 +52,15 @@ export class S3Writer implements Writer {
 
   /** With `saved`, it goes on from the parts that S3 lists. */
   static async open(
-    ending: Ending,
+    completion: Completion,
     partSize: number,
     options: WriteOptions,
     signal: AbortSignal,
     saved?: SavedUpload & { listed: Map<number, Part> },
   ): Promise<S3Writer> {
     const { algorithms, source } = options;
-    const writer = new S3Writer(ending, partSize, options, signal);
-    const resumable = !!ending.upload && algorithms.length > 0 && partSize <= MAX_BUFFERED;
+    const writer = new S3Writer(completion, partSize, options, signal);
+    const resumable = !!completion.upload && algorithms.length > 0 && partSize <= MAX_BUFFERED;
     const resumed = saved && (await writer.#resume(saved));
     writer.#hash = resumed ?? (await PartHash.start(algorithms, source.size, resumable));
     openWriters++;
@@ -95,7 +95,7 @@ export class S3Writer implements Writer {
   }
 
   async save(): Promise<SavedUpload | undefined> {
-    const { upload } = this.ending;
+    const { upload } = this.completion;
     const [parts, state] = [this.#hashed, this.#hash.save()];
     await Promise.all(this.#sending.values());
     if (!upload) return undefined;
@@ -122,8 +122,8 @@ export class S3Writer implements Writer {
     }
     await Promise.all(this.#sending.values());
     this.#throwIfFailed();
-    const whole = this.ending.upload ? undefined : this.#held.get(1);
-    return this.ending.publish(this.#hash.digest(), size, whole);
+    const whole = this.completion.upload ? undefined : this.#held.get(1);
+    return this.completion.publish(this.#hash.digest(), size, whole);
   }
 
   async close(): Promise<void> {
@@ -141,7 +141,7 @@ export class S3Writer implements Writer {
     hashed,
   }: SavedUpload & { listed: Map<number, Part> }): Promise<PartHash | undefined> {
     const { algorithms } = this.options;
-    const upload = this.ending.upload!;
+    const upload = this.completion.upload!;
     this.#listed = listed;
     const last = algorithms.length === 0 ? Infinity : (hashed?.parts ?? 0);
     for (const [number, part] of listed) {
@@ -175,7 +175,7 @@ export class S3Writer implements Writer {
   }
 
   #onWhole(number: number): void {
-    const { upload } = this.ending;
+    const { upload } = this.completion;
     const whole = (one: number): boolean =>
       one === number ||
       (this.#held.has(one) && gapsIn(this.written, this.#rangeOf(one)).length === 0);
@@ -205,7 +205,7 @@ export class S3Writer implements Writer {
   #release(): void {
     for (const [number, buffer] of this.#held) {
       const hashed = number <= this.#hashed || this.options.algorithms.length === 0;
-      if (!hashed || !this.ending.upload?.parts.has(number)) continue;
+      if (!hashed || !this.completion.upload?.parts.has(number)) continue;
       this.#held.delete(number);
       if (buffer.length === this.partSize && this.#held.size + this.#spare.length < this.#share)
         this.#spare.push(buffer);
@@ -239,7 +239,7 @@ export class S3Writer implements Writer {
       const range = this.#rangeOf(number);
       const size = range.end - range.start;
       const body = { size, blocks: () => take(size), md5: null, pace: this.options.pace };
-      await this.ending.upload!.send(number, body, this.signal).catch((error: unknown) => {
+      await this.completion.upload!.send(number, body, this.signal).catch((error: unknown) => {
         this.#failure ??= { error };
         source.return?.().catch(ignore);
       });

@@ -37,7 +37,7 @@ const MULTIPART = z.object({ key: z.string(), id: z.string(), partSize: z.number
 const TUS = z.object({ url: z.string() });
 
 /** A task's first download and its first upload had the bare names as keys. */
-function releasedKey(ctx: Task, tool: string, id: string, name: string): string {
+function legacyKey(ctx: Task, tool: string, id: string, name: string): string {
   const first = ctx.checkpoint(`first ${tool}`, z.unknown()).value ?? id;
   return first === id ? name : `${name} ${id}`;
 }
@@ -49,11 +49,11 @@ function read<T>(
   name: string,
   schema: z.ZodType<T>,
 ): T | undefined {
-  return schema.safeParse(ctx.checkpoint(releasedKey(ctx, tool, id, name), z.unknown()).value).data;
+  return schema.safeParse(ctx.checkpoint(legacyKey(ctx, tool, id, name), z.unknown()).value).data;
 }
 
 /** `nameOf` gives the file's name from the one that the source suggested. */
-export function releasedDownload(
+export function legacyDownload(
   ctx: Task,
   id: string,
   to: Place,
@@ -89,7 +89,7 @@ export function releasedDownload(
 }
 
 /** `source` is the file as it was when the upload began. */
-export function releasedUpload(
+export function legacyUpload(
   ctx: Task,
   id: string,
   source: Entry = { path: '' },
@@ -101,14 +101,14 @@ export function releasedUpload(
   );
 }
 
-/** The version that a file under the upload root had when the release began to send it. */
-export async function releasedVersion(ctx: ToolContext, id: string): Promise<string | undefined> {
-  if (!releasedUpload(ctx, id)) return undefined;
-  const state = await ctx.step(releasedKey(ctx, 'upload', id, 'version'), () => '');
+/** The version that a file under the upload root had when release 0.2 began to send it. */
+export async function legacyVersion(ctx: ToolContext, id: string): Promise<string | undefined> {
+  if (!legacyUpload(ctx, id)) return undefined;
+  const state = await ctx.step(legacyKey(ctx, 'upload', id, 'version'), () => '');
   return `"${digest(state)}"`;
 }
 
-/** Whether the release may have carried out a PUT although no reply said so. */
-export function releasedPut(ctx: Task, id: string): boolean {
+/** Whether release 0.2 may have carried out a PUT although no reply said so. */
+export function legacyPut(ctx: Task, id: string): boolean {
   return read(ctx, 'upload', id, 'put', z.boolean()) ?? false;
 }
