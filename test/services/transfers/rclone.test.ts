@@ -105,6 +105,14 @@ test('a second copy opens no file, at either end', async () => {
   expect(await copy('far:a', 'far:b')).toMatchObject({ skipped: 20, failed: 0 });
 });
 
+test('a dry run finds its copies in a destination that is too large to list', async () => {
+  const { served, root, copy } = using();
+  writeTree(join(root, 'in/deep'), smallFiles(17));
+  expect(await copy('in', 'far:')).toMatchObject({ copied: 17 });
+  for (let at = 0; at < 2100; at++) writeFileSync(join(served, `other ${at}`), '');
+  expect(await copy('in', 'far:', { dryRun: true })).toMatchObject({ copied: 0, skipped: 17 });
+});
+
 test('Azure Blob Storage takes a set, and gives it back', async () => {
   const rclone = await startAzurite();
   const { root, copy } = using({ rclone, path: 'container/top' });
@@ -173,6 +181,16 @@ test('links are followed, and what cannot be read fails by name and stops all de
   expect([deleted, existsSync(join(root, 'out/closed/b'))]).toEqual([0, true]);
   await expect(copy('far:closed', 'out')).resolves.toMatchObject(failed('forbidden'));
   await expect(copy('far:absent', 'out')).resolves.toMatchObject(failed('no_files'));
+});
+
+test('skip_links leaves links out of listings, but one that is named is still followed', async () => {
+  const { served, call, copy } = using({ rclone: { ...sshd.keys, skip_links: true } });
+  const outside = temporaryDirectory();
+  writeTree(outside, { b: 'b' });
+  writeTree(served, { a: 'a' });
+  symlinkSync(outside, join(served, 'link'));
+  expect(await copy('far:', 'out')).toMatchObject({ copied: 1, failed: 0 });
+  expect(await call('download', { url: 'far:link/b' })).toMatchObject({ sha256: sha256('b') });
 });
 
 test('download, upload and manifests take its paths', async () => {

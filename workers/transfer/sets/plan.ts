@@ -199,10 +199,10 @@ async function lookupFor(files: number, { to, dryRun }: Copy, notes: Notes): Pro
   const held = new Map<string, string>();
   let whole = true;
   try {
-    for await (const { entries, cursor } of backend.list(to.path)) {
+    for await (const { entries } of backend.list(to.path)) {
       for (const { path, size, stamp } of entries) held.set(path, `${size} ${stamp}`);
-      whole = !cursor;
-      if (held.size > 5 * files + 2000) break;
+      whole = held.size <= 5 * files + 2000;
+      if (!whole) break;
     }
   } catch (error) {
     if (kindOf(classified(error)) !== 'forbidden') throw error;
