@@ -93,7 +93,8 @@ async function runIn(
   options: ExecOptions & { pattern?: RegExp },
   { ctx, signal, download }: ExecDeps,
 ): Promise<ExecResult> {
-  const inputs = await stageInputs(folder, options.inputs ?? {}, ctx, download);
+  // `ctx.signal` never fires after the tool has returned, and the attempt would wait for the download.
+  const inputs = await stageInputs(folder, options.inputs ?? {}, { ...ctx, signal }, download);
   const onSlowPattern = (): void =>
     ctx.log.warn('The progress pattern is too slow, and is no longer tried');
   const printed = new Printed(

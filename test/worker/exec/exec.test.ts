@@ -1,8 +1,10 @@
 import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { defineTool, type ExecResult, type Files } from 'longhaul';
-import { runTool } from 'longhaul/testing';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { defineTool, type ExecResult, type Files, RetryLater } from 'longhaul';
+import { type RunOptions, runTool } from 'longhaul/testing';
 import { describe, expect, test, vi } from 'vitest';
+import { builtIn } from '../../../src/tool/define-tool.js';
 import { makeFolder, removeStaleFolders } from '../../../src/worker/exec/work-folder.js';
 import { gone } from '../../support/process-tree.js';
 import { temporaryDirectory } from '../../support/process.js';
@@ -13,8 +15,12 @@ async function run(script: string, more: object = {}) {
   const ran = await runTool(sh, { script, ...more });
   return { ...ran, got: ran.result?.structuredContent as any };
 }
-const using = (work: (ctx: any) => unknown) =>
-  runTool(defineTool({ name: 'using', description: 'Uses it.', run: (_, ctx) => work(ctx) }), {});
+const using = (work: (ctx: any) => unknown, options?: RunOptions) =>
+  runTool(
+    defineTool({ name: 'using', description: 'Uses it.', run: (_, ctx) => work(ctx) }),
+    {},
+    options,
+  );
 
 describe.concurrent('ctx.exec', () => {
   test('gives both streams in the order printed, and removes its folder', async () => {
@@ -142,6 +148,29 @@ describe.concurrent('ctx.exec', () => {
       return until(() => existsSync(note));
     });
     await gone(readFileSync(note, 'utf8').trim());
+    expect(outcome).toBe('succeeded');
+  });
+
+  test.each<[string, (signal: AbortSignal) => Promise<unknown>]>([
+    ['is being fetched', (signal) => sleep(3_600_000, undefined, { signal })],
+    ['is to be tried again later', () => Promise.reject(new RetryLater('1h'))],
+  ])('gives up an input that %s, once its tool has returned', async (_, fetch) => {
+    let fetching = false;
+    const download = defineTool({
+      name: 'download',
+      description: 'Never gets the file.',
+      run(_input, ctx) {
+        fetching = true;
+        return fetch(ctx.signal);
+      },
+    });
+    const { outcome } = await using(
+      (ctx) => {
+        void ctx.exec(['true'], { inputs: { a: 'https://files.invalid/a' } });
+        return until(() => fetching);
+      },
+      { tools: [builtIn(download)] },
+    );
     expect(outcome).toBe('succeeded');
   });
 
