@@ -36,6 +36,11 @@ export function toJson(value: unknown, options: JsonOptions = {}): string | unde
   });
 }
 
+/** The inverse of `toJson`. */
+export function fromJson(json: string | undefined): unknown {
+  return json === undefined ? undefined : JSON.parse(json);
+}
+
 /** JSON takes only enumerable fields: not private ones, internal slots or a class's getters. */
 function hidesContent(item: object): boolean {
   const classes: object[] = [];

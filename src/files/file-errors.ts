@@ -53,9 +53,9 @@ export function wrongHash(expected: string, actual: string): ToolError {
 }
 
 export function wrongSize(expected: number, actual: number | 'more'): ToolError {
-  return new ToolError(`${expected} bytes were declared, but ${actual} came.`, {
+  return new ToolError(`${expected} bytes were declared, but ${actual} were received.`, {
     kind: 'size_mismatch',
-    nextStep: 'Declare the true size, or none.',
+    nextStep: 'Declare the correct size, or leave it out.',
   });
 }
 

@@ -1,16 +1,9 @@
+import { encoded } from '../base/net/url-text.js';
 import type { Keyring } from '../base/secret/keyring.js';
 
 /** A link is good for one of these, never both. */
 const PURPOSES = ['read', 'write'] as const;
 type Purpose = (typeof PURPOSES)[number];
-
-/** Quotes and brackets would end a link in a shell or in Markdown. */
-export function encodeName(name: string): string {
-  return encodeURIComponent(name).replace(
-    /[!'()*]/g,
-    (mark) => `%${mark.charCodeAt(0).toString(16)}`,
-  );
-}
 
 /** Makes and checks `<base>/files/<id>/<name>?token=<expiry>.<signature>`. */
 export class Links {
@@ -27,7 +20,7 @@ export class Links {
   ): string {
     const expiry = Math.ceil(to.expiresAt / 1000);
     const signature = this.keyring.sign(`${to.file} ${expiry}`, `file ${purpose}`);
-    return `${baseUrl}/files/${to.file}/${encodeName(to.name)}?token=${expiry}.${signature}`;
+    return `${baseUrl}/files/${to.file}/${encoded(to.name)}?token=${expiry}.${signature}`;
   }
 
   /** `undefined` if the token is not one that was made for this file. */

@@ -1,8 +1,8 @@
 import { mediaTypeOf } from '../base/media-type.js';
+import { encoded } from '../base/net/url-text.js';
 import { LIMITS } from '../task/limits.js';
 import type { ToolResult } from '../task/result.js';
 import type { FileRecord } from './file-catalog.js';
-import { encodeName } from './links.js';
 
 type Block = ToolResult['content'][number];
 
@@ -16,9 +16,9 @@ export function fileIdIn(uri: string): string | undefined {
 /** The URI ends with the name, because that is what VS Code shows. */
 export function resourceLink({ file, name, size }: FileRecord): Block {
   const mimeType = mediaTypeOf(name);
-  // VS Code gives its model a linked image at once, and a large one reads as a line of text.
+  // VS Code reads a linked image for its model at once, but reading a large file returns only text.
   const misleads = size > LIMITS.resourceBytes && mimeType?.startsWith('image/');
-  const uri = `${FILE_URI_PREFIX}${file}/${encodeName(name)}`;
+  const uri = `${FILE_URI_PREFIX}${file}/${encoded(name)}`;
   return { type: 'resource_link', uri, name, size, ...(mimeType && !misleads && { mimeType }) };
 }
 

@@ -25,7 +25,9 @@ function parseToken(entry: string): { owner: string; token: string; scopes: stri
 function parseRange(range: string): [ipaddr.IPv4 | ipaddr.IPv6, number] {
   if (ipaddr.isValidCIDR(range)) return ipaddr.parseCIDR(range);
   if (!ipaddr.isValid(range)) {
-    throw new RangeError(`${JSON.stringify(range)} is no address or range, such as 10.0.0.0/8`);
+    throw new RangeError(
+      `${JSON.stringify(range)} is not an address or a range, such as 10.0.0.0/8`,
+    );
   }
   const address = ipaddr.process(range);
   return [address, address.kind() === 'ipv4' ? 32 : 128];

@@ -88,7 +88,7 @@ export function integer(min: number, max: number = Number.MAX_SAFE_INTEGER): Amo
     const number = /^\d+([_,]\d{3})*$/.test(digits) ? Number(digits.replace(/\D/g, '')) : NaN;
     if (number >= min && number <= max) return number;
     const range = max === Number.MAX_SAFE_INTEGER ? `, ${min} or more` : ` from ${min} to ${max}`;
-    throw new RangeError(`${JSON.stringify(value)} will not do; write a whole number${range}`);
+    throw new RangeError(`${JSON.stringify(value)} is not valid; write a whole number${range}`);
   });
 }
 
@@ -97,7 +97,7 @@ export const toggle: z.ZodType<boolean, string | boolean> = parsed(
   (value) => {
     const word = String(value).trim();
     if (/^(true|yes|on|1|false|no|off|0)$/i.test(word)) return /^(true|yes|on|1)$/i.test(word);
-    throw new RangeError(`${JSON.stringify(value)} will not do; write true or false`);
+    throw new RangeError(`${JSON.stringify(value)} is not valid; write true or false`);
   },
 );
 
@@ -105,7 +105,7 @@ export function choice<const Word extends string>(...words: Word[]): z.ZodType<W
   return parsed(text, (value) => {
     const word = words.find((known) => known === value.toLowerCase());
     if (word) return word;
-    throw new RangeError(`${JSON.stringify(value)} will not do; write ${words.join(', ')}`);
+    throw new RangeError(`${JSON.stringify(value)} is not valid; write ${words.join(', ')}`);
   });
 }
 

@@ -29,7 +29,7 @@ export interface TaskFilter {
   hideRecovered?: boolean;
 }
 
-/** A child's moves are not followed, so that they cost nothing. `stage_of` in Lua does the same. */
+/** To save writes, the index does not track a child's state. `stage_of` in Lua does the same. */
 export function stageOf({ outcome, questions, parent, state }: TaskRecord): Stage {
   if (outcome) return outcome;
   if (questions) return 'asking';

@@ -40,10 +40,10 @@ export interface TaskRecord {
   card?: { call: string; request: string };
   /** The id of the schedule whose run it is. */
   schedule?: string;
-  /** For a retry: the task that it follows and, if it took over steps, the first task to have them. */
+  /** For a retry: the task that it retries and, if it inherited steps, the task that first stored them. */
   retryOf?: string;
   original?: string;
-  /** The waits of the task that it follows are still among its fields. */
+  /** Its hash still holds the waits of the task that it retries. */
   oldWaits?: true;
 
   state: State;

@@ -1,6 +1,5 @@
 /** Where a task is in the machinery. What became of it is its outcome, which is kept apart. */
-export const STATES = ['queued', 'held', 'running', 'delayed', 'parked', 'done'] as const;
-export type State = (typeof STATES)[number];
+export type State = 'queued' | 'held' | 'running' | 'delayed' | 'parked' | 'done';
 
 /**
  * Every move that a task can make. The Redis scripts are given this table and refuse any other.

@@ -35,14 +35,14 @@ export function startOf(task: Pick<TaskRecord, 'createdAt' | 'startAt'>): number
   return task.startAt ?? task.createdAt;
 }
 
-/** A second near a task's start, rising by a second each half minute from it, to five. */
+/** 1 s at a task's start, and 1 s more for each 30 s before or after that, up to 5 s. */
 export function pollInterval(sinceStart: number): number {
   return SECOND * Math.min(5, 1 + Math.floor(Math.abs(sinceStart) / (30 * SECOND)));
 }
 
 /** The wait after `failures` throws in a row: doubling from 1 s to 5 min, plus up to a quarter. */
-export function backoff(failures: number, random: number = Math.random()): number {
-  return Math.round(Math.min(SECOND * 2 ** (failures - 1), 300 * SECOND) * (1 + random / 4));
+export function backoff(failures: number): number {
+  return Math.round(Math.min(SECOND * 2 ** (failures - 1), 300 * SECOND) * (1 + Math.random() / 4));
 }
 
 /** The longest time between two passes of a process's reconciler. */

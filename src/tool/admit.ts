@@ -5,7 +5,7 @@ import type { TaskRecord } from '../task/record.js';
 import { readAsMeant } from './as-meant.js';
 import { Defaults, type StoredDefaults } from './defaults.js';
 import type { Tool } from './define-tool.js';
-import { ToolError } from './errors.js';
+import { invalidArguments } from './errors.js';
 import { prepare, type PrepareDeps } from './prepare.js';
 import {
   enforcedBy,
@@ -29,7 +29,7 @@ export interface ArgumentChecks {
   maxArgumentsSize: number;
   /** Called before arguments are refused for not fitting their schema. */
   onInvalid?(): void;
-  /** For what has been accepted before: undeclared fields and inexact numbers are let through. */
+  /** Allows undeclared fields and inexact numbers, for arguments that were accepted before. */
   lenient?: boolean;
   /** What the schema's defaults gave when the call was first made. */
   defaults?: StoredDefaults;
@@ -39,14 +39,14 @@ export interface ArgumentChecks {
 export interface Admitted {
   task: Pick<TaskRecord, 'owner' | 'tool' | 'pool' | 'resumable' | 'cleanup' | 'retention'>;
   timeout: number;
-  /** As they were meant: see `readAsMeant`. */
+  /** After the corrections of `readAsMeant`. */
   args: JsonObject;
   defaults?: StoredDefaults;
   prepared: unknown;
 }
 
 /**
- * All that comes before a task is written, whether a client or another task makes the call. Throws
+ * Checks a call from a client or another task, and runs `prepare`. Nothing is written yet. Throws
  * a `ToolError` for what the caller should correct, and a `Refusal` for what it may not do.
  */
 export async function admit(
@@ -67,9 +67,12 @@ export async function admit(
   };
 }
 
+export function mayCall(tool: Tool, scopes: PrepareDeps['scopes']): boolean {
+  return scopes === 'all' || tool.scopes.every((scope) => scopes.includes(scope));
+}
+
 export function checkScopes(tool: Tool, scopes: PrepareDeps['scopes']): void {
-  if (scopes !== 'all' && !tool.scopes.every((scope) => scopes.includes(scope)))
-    throw new MissingScopes(tool.scopes);
+  if (!mayCall(tool, scopes)) throw new MissingScopes(tool.scopes);
 }
 
 /** Checks the size of a call's arguments, and parses them with the tool's schema. */
@@ -97,14 +100,10 @@ export async function readArguments<Input>(
     return { args, input: input.value, defaults };
   }
   checks.onInvalid?.();
-  const problems = input.problems.replace(/([.?]); /g, '$1 ').replace(/(?<![.?])$/, '.');
-  throw new ToolError(`Invalid arguments: ${problems}`, {
-    kind: 'invalid_arguments',
-    nextStep: 'Correct the arguments and call the tool again.',
-  });
+  throw invalidArguments(input.problems.replace(/([.?]); /g, '$1 ').replace(/(?<![.?])$/, '.'));
 }
 
-/** A strict schema finds undeclared keys too, but does not name the nearest. */
+/** A strict schema finds undeclared keys too, but suggests no declared one. */
 function merge(own: Issue[], found: readonly Issue[] = []): Issue[] {
   const places = new Set(own.map((issue) => pathOf(issue).join('.')));
   const isRepeat = (issue: Issue): boolean =>

@@ -6,7 +6,7 @@ import { LIMITS } from '../task/limits.js';
 import { type Answer, fingerprint, type Question, type Reply } from '../task/question.js';
 import { asMessage } from '../task/result.js';
 import { readAsMeant } from './as-meant.js';
-import { checkNow, inexactIn, summarise, validate } from './schema.js';
+import { type Checked, checkNow, inexactIn, summarise, validate } from './schema.js';
 
 /** What a client sent for a question, not yet checked. */
 export type RawAnswer = { result: unknown } | { refusal: string };
@@ -23,40 +23,30 @@ const SAMPLED = z.looseObject({
   model: z.string(),
 });
 
-/** Throws `InvalidRequest` if the reply does not answer the question. Extra fields are let in. */
+/** Throws `InvalidRequest` if the reply does not answer the question. Extra fields are allowed. */
 export function checkAnswer(question: Question, raw: RawAnswer): Answer {
   const tie = { fingerprint: fingerprint(question) };
   if ('refusal' in raw) return { refusal: asMessage(raw.refusal), ...tie };
 
-  const require = <T>(schema: z.ZodType<T>, value: unknown): T => {
-    const checked = checkNow(schema, value);
-    if (checked.ok) return checked.value;
-    throw new InvalidRequest(`The answer to "${question.key}" is not valid: ${checked.problems}.`);
-  };
+  const what = `The answer to "${question.key}"`;
   if (Buffer.byteLength(JSON.stringify(raw.result ?? null)) > LIMITS.questionBytes) {
     const limit = formatSize(LIMITS.questionBytes);
-    throw new InvalidRequest(`The answer to "${question.key}" is over the limit of ${limit}.`);
+    throw new InvalidRequest(`${what} is over the limit of ${limit}.`);
   }
-  if (question.kind === 'sampling') return { result: require(SAMPLED, raw.result), ...tie };
+  if (question.kind === 'sampling')
+    return { result: valid(what, checkNow(SAMPLED, raw.result)), ...tie };
 
-  const { action, content } = require(ELICITED, raw.result);
+  const { action, content } = valid(what, checkNow(ELICITED, raw.result));
   const form = question.params.requestedSchema;
   if (action !== 'accept' || !isJsonObject(form)) return { result: { action }, ...tie };
   const fields: JsonObject = content ?? {};
-  requireExact(`The answer to "${question.key}"`, fields);
-  require(z.fromJSONSchema(form), fields);
+  checkJson(what, form, fields);
   return { result: { action, content: fields }, ...tie };
 }
 
 /** Whether the reply only dismisses a question that waits for a choice. An error counts as `cancel`. */
 export function leavesOpen({ keepOpen }: Question, reply: Reply): boolean {
   return keepOpen === true && ('refusal' in reply || reply.result.action === 'cancel');
-}
-
-function requireExact(what: string, value: unknown): void {
-  const issues = inexactIn(value);
-  const checked = summarise(issues.length > 0 ? { issues } : { value });
-  if (!checked.ok) throw new InvalidRequest(`${what} is not valid: ${checked.problems}.`);
 }
 
 /** As `checkCallback`. A form has only text, so its fields are read as the schema's types. */
@@ -69,15 +59,23 @@ export async function checkForm(json: JsonObject | undefined, form: unknown): Pr
     bytes: Buffer.byteLength(JSON.stringify(form)),
     form: true,
   });
-  const checked = summarise(validation);
-  if (checked.ok) return meant;
-  throw new InvalidRequest(`The body is not valid: ${checked.problems}.`);
+  valid('The body', summarise(validation));
+  return meant;
 }
 
 /** Returns the body. Throws `InvalidRequest` if it does not fit the callback's JSON Schema. */
 export function checkCallback(schema: JsonObject | undefined, body: unknown): unknown {
-  requireExact('The body', body);
-  const checked = schema && checkNow(z.fromJSONSchema(schema), body);
-  if (!checked || checked.ok) return body;
-  throw new InvalidRequest(`The body is not valid: ${checked.problems}.`);
+  checkJson('The body', schema, body);
+  return body;
+}
+
+function checkJson(what: string, schema: JsonObject | undefined, value: unknown): void {
+  const issues = inexactIn(value);
+  if (issues.length > 0) valid(what, summarise({ issues }));
+  if (schema) valid(what, checkNow(z.fromJSONSchema(schema), value));
+}
+
+function valid<T>(what: string, checked: Checked<T>): T {
+  if (checked.ok) return checked.value;
+  throw new InvalidRequest(`${what} is not valid: ${checked.problems}.`);
 }

@@ -32,7 +32,7 @@ export function askThrough(put: Put): Ask {
       // The front end has checked all that JSON Schema can say; refinements are left.
       const answer = await check(asked.schema, content);
       if (answer.ok) return { action, content: answer.value };
-      throw new ToolError(`The answer to "${key}" will not do: ${answer.problems}.`, {
+      throw new ToolError(`The answer to "${key}" is not valid: ${answer.problems}.`, {
         kind: 'invalid_answer',
       });
     });
@@ -45,13 +45,15 @@ export function sampleThrough(put: Put): ToolContext['sample'] {
     if (!isJsonObject(request)) throw wrongCall('ctx.sample needs a key and a request.');
     return put(checked({ key, kind: 'sampling', params: request }), (reply) => {
       if ('result' in reply) return reply.result as unknown as SampleResult;
-      throw new ToolError(`The client would not sample: ${reply.refusal}`, { kind: 'refused' });
+      throw new ToolError(`The client refused the sampling request: ${reply.refusal}`, {
+        kind: 'refused',
+      });
     });
   });
 }
 
 /**
- * Turns what `method` throws into a rejection, as `async` would, but returns its very promise. No
+ * Turns what `method` throws into a rejection, as `async` would, but returns the same promise. No
  * rejection counts as unhandled: of several waits, a tool may await one and be stopped before the rest.
  */
 export function rejecting<Args extends unknown[], T>(
@@ -95,7 +97,7 @@ function toQuestion(key: string, asked: FormQuestion<unknown> | UrlQuestion): Qu
     };
   }
   if (!URL.canParse(asked.url))
-    throw new ToolContractError(`The question "${key}" needs a whole URL.`);
+    throw new ToolContractError(`The question "${key}" needs an absolute URL.`);
   return { key, human, keepOpen, kind: 'url', params: { mode: 'url', message, url: asked.url } };
 }
 
@@ -114,7 +116,7 @@ function formSchema(key: string, schema: FormQuestion<unknown>['schema']): JsonO
     return form;
   } catch (error) {
     throw new ToolContractError(
-      `The schema of the question "${key}" is no MCP form: ${messageOf(error)}.`,
+      `The schema of the question "${key}" is not a valid MCP form: ${messageOf(error)}.`,
     );
   }
 }

@@ -3,7 +3,7 @@
 // They are kept apart from the arguments, which an idempotency key must match.
 import type { JsonObject } from '../base/json.js';
 
-/** By the name of their field, in the order of use. The last stands for all that come after it. */
+/** By field name, in the order of use. The last value is repeated for any further uses. */
 export type StoredDefaults = Record<string, unknown[]>;
 
 /** The defaults of one parse: those that are stored, or else new ones. */

@@ -116,6 +116,7 @@ const CLOSE = Symbol.for('longhaul.Tool.close');
 const BUILT_IN = Symbol.for('longhaul.Tool.builtIn');
 
 export const SCOPES = z.array(z.string().regex(/^[!#-[\]-~]+$/, 'not an OAuth scope'));
+export const POOL = z.string().regex(POOL_NAME, 'use 1 to 64 letters, digits, "_" or "-"');
 
 const callback = z.custom((value) => typeof value === 'function', 'expected a function');
 const schema = z.custom(isSchema, 'expected a zod 4 schema, such as z.object({})');
@@ -162,7 +163,7 @@ export const DEFINITION = z.object({
   annotations: z.record(z.string(), z.unknown()).optional(),
   scopes: SCOPES.default([]),
   internal: z.boolean().optional(),
-  pool: z.string().regex(POOL_NAME, 'use 1 to 64 letters, digits, "_" or "-"').default('default'),
+  pool: POOL.default('default'),
   taskSupport: z.enum(['optional', 'required', 'forbidden']).default('optional'),
   timeout: span(1).default(timing.DEFAULT_TIMEOUT),
   retention: span(timing.MIN_RETENTION).default(timing.DEFAULT_RETENTION),
@@ -200,7 +201,7 @@ export function defineTool<
   return Object.freeze({ ...checked.value, [MARK]: true }) as never;
 }
 
-/** Too short for a task, or whole minutes as seconds but not whole seconds as milliseconds. */
+/** Such as 30 or 3600: under a second, or a multiple of 60 that is not a multiple of 1000. */
 function looksLikeSeconds(amount: number): boolean {
   return (amount > 0 && amount < 1000) || (amount % 60 === 0 && amount % 1000 !== 0);
 }
@@ -228,13 +229,13 @@ export async function closeTool(tool: Tool): Promise<void> {
   await (tool as { [CLOSE]?: () => Promise<void> })[CLOSE]?.();
 }
 
-/** The same tool, known as Longhaul's own among a user's. */
+/** The same tool, marked as one of Longhaul's own. */
 export function builtIn(tool: Tool): Tool {
   return Object.freeze({ ...tool, [BUILT_IN]: true });
 }
 
-/** A user's tool takes the place of a built-in one of its name, unless other tools are built on it. */
-export function givesWay(tool: Tool): boolean {
+/** A user's tool replaces a built-in one of the same name, unless that one is internal. */
+export function isReplaceable(tool: Tool): boolean {
   return BUILT_IN in tool && !tool.internal;
 }
 

@@ -87,6 +87,14 @@ export function isRetryLater(error: unknown): error is RetryLater {
   return isMarked(error, RETRY_LATER);
 }
 
+/** `problems` ends with its own full stop or question mark. */
+export function invalidArguments(problems: string): ToolError {
+  return new ToolError(`Invalid arguments: ${problems}`, {
+    kind: 'invalid_arguments',
+    nextStep: 'Correct the arguments and call the tool again.',
+  });
+}
+
 /** For a write that would take the owner past its share of Redis. */
 export function overRedisQuota(): ToolError {
   return new ToolError('Your tasks take too much room in Redis (--max-redis-bytes-per-owner).', {
@@ -143,7 +151,7 @@ const ABORT_MESSAGES = {
   timed_out: 'The task timed out.',
   shutdown: 'The worker is shutting down.',
   lock_lost: 'This worker has lost its lock on the task.',
-  preempted: 'The task gives its slot to another call, and will go on later.',
+  preempted: 'The task gives its slot to another call, and will continue later.',
   parked: 'The task is parked until what it waits for has come.',
 } as const;
 

@@ -1,3 +1,4 @@
+import { isAbsolute, normalize } from 'node:path';
 import type { StoredFile } from './files.js';
 
 export interface ExecOptions {
@@ -24,4 +25,19 @@ export interface ExecResult {
   result?: unknown;
   /** All that it printed, if that is more than `output`. */
   log?: StoredFile;
+}
+
+export function isInsideWorkingDirectory(path: string): boolean {
+  return !isAbsolute(path) && !/^\.\.?(\/|$)/.test(normalize(path));
+}
+
+/** `undefined` unless it is a regular expression with a group `done`. */
+export function progressPatternOf(progress: string | RegExp): RegExp | undefined {
+  try {
+    const { source, flags } = new RegExp(progress);
+    // With `g` or `y`, a match would depend on the one before.
+    return source.includes('(?<done>') ? new RegExp(source, flags.replace(/[gy]/g, '')) : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -1,5 +1,5 @@
 import { SetupError } from '../base/errors.js';
-import { givesWay, isTool, type Tool } from './define-tool.js';
+import { isReplaceable, isTool, type Tool } from './define-tool.js';
 
 /** The tools that one process knows, by name. */
 export type Registry = ReadonlyMap<string, Tool>;
@@ -31,10 +31,10 @@ export function createRegistry(tools: readonly unknown[]): Registry {
   for (const tool of tools) {
     if (!isTool(tool)) throw new SetupError('Every tool must be made with defineTool().');
     const known = registry.get(tool.name) ?? tool;
-    if (known !== tool && givesWay(known) === givesWay(tool)) {
+    if (known !== tool && isReplaceable(known) === isReplaceable(tool)) {
       throw new SetupError(`Two tools are named "${tool.name}".`, 'Rename one of them.');
     }
-    registry.set(tool.name, givesWay(tool) ? known : tool);
+    registry.set(tool.name, isReplaceable(tool) ? known : tool);
   }
   return registry;
 }
@@ -42,7 +42,7 @@ export function createRegistry(tools: readonly unknown[]): Registry {
 /** `undefined` if it is absent, or a user's tool has taken its place. */
 export function builtInTool(registry: Registry, name: string): Tool | undefined {
   const tool = registry.get(name);
-  return tool && givesWay(tool) ? tool : undefined;
+  return tool && isReplaceable(tool) ? tool : undefined;
 }
 
 export function poolsOf(registry: Registry): string[] {

@@ -44,14 +44,14 @@ const PARTS = ['innerType', 'in', 'out', 'left', 'right', 'options', 'items'];
 /** Those whose schema is run once for each entry, of as many as the caller likes. */
 const REPEATED_PARTS = ['element', 'rest', 'keyType', 'valueType', 'catchall'];
 
-/** A schema has a copy for each name of a field that it stands under, since defaults are kept by that. */
+/** Defaults are stored by field name, so a schema gets one copy for each name that it is used under. */
 const copies = new WeakMap<Zod, Map<string, Zod>>();
 const roots = new WeakMap<Zod, Zod>();
 
 /** Zod's context of one parse carries its defaults, so that they outlast an `await`. */
 const DEFAULTS = Symbol('defaults');
 type Context = Parameters<Run>[1] & { [DEFAULTS]?: Defaults };
-/** Hands them to code that zod calls at once, but without that context. */
+/** The same defaults, for code that zod calls synchronously but does not pass its context to. */
 let handed: Defaults | undefined;
 
 export function isZod(value: unknown): value is Zod {

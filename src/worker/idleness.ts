@@ -6,6 +6,7 @@ export class Idleness {
   #timer?: NodeJS.Timeout;
   #written = false;
 
+  /** `write` gets how long the tool has waited so far, and is called without that when the wait ends. */
   constructor(private readonly write: (waited?: number) => void) {}
 
   set(waiting: boolean): void {

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../base/errors.js';
 import { childEnv } from './child-env.js';
 
-/** Windows has none, and itself ends a child that is not `detached` along with its parent. */
+/** Windows has no process groups, and itself ends a child that is not `detached` along with its parent. */
 export const HAS_GROUPS: boolean = process.platform !== 'win32';
 
 /**
@@ -52,7 +52,7 @@ export function removeOnExit(folder: string): void {
   tellWatcher();
 }
 
-/** For a `start` that spawns in a subfolder of that one: this process may die before it has the child's id. */
+/** If this process dies before it has the child's id, the watcher finds the child by its working directory. */
 export function startingIn<T>(subfolder: string, start: () => T): T {
   const entry = `NEW:${basename(subfolder)}`;
   watched.groups.add(entry);
@@ -69,7 +69,7 @@ export function startingIn<T>(subfolder: string, start: () => T): T {
 export class ProcessGroup {
   readonly #entry: string;
 
-  /** `onDeath` is the signal that it gets first if this process dies. SIGKILL follows. */
+  /** `onDeath` is the signal that the group gets if this process dies. SIGKILL follows. */
   constructor(
     private readonly child: ChildProcess,
     onDeath: 'TERM' | 'KILL' = 'TERM',
@@ -92,7 +92,7 @@ export class ProcessGroup {
     if (watched.groups.delete(this.#entry)) tellWatcher();
   }
 
-  /** Returns whether anything was there to get it. Once the group has ended, its id may be another's. */
+  /** Returns whether any process got the signal. An ended group is not signalled, as its id may be reused. */
   #signal(signal: NodeJS.Signals | 0): boolean {
     if (!watched.groups.has(this.#entry)) return false;
     try {

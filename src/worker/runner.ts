@@ -88,7 +88,10 @@ export class Runner {
       .run()
       // The lock then expires, and the reconciler treats the task as it would after a crash.
       .catch((err: unknown) =>
-        this.deps.log.error({ err, taskId: job.taskId }, 'The job could not be seen through'),
+        this.deps.log.error(
+          { err, taskId: job.taskId },
+          'The worker failed while handling the task',
+        ),
       )
       .finally(() => {
         this.locks.remove(execution);

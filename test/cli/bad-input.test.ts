@@ -43,7 +43,7 @@ const SERVE = 'serve --admin-port 0 --redis-url redis://:right@REDIS';
 test.concurrent.each([
   ['serve --prot 1', /unknown option '--prot'.*Did you mean --port/],
   ['strat', /unknown command 'strat'.*Did you mean start/],
-  ['serve --port http', /--port: "http" will not do; write a whole number from 0 to 65535/],
+  ['serve --port http', /--port: "http" is not valid; write a whole number from 0 to 65535/],
   ['LONGHAUL_GRACE=30 worker', /LONGHAUL_GRACE: "30" is not a duration; write 500ms/],
   ['LONGHAUL_SECRET=hunter2 worker', /^(?!.*hunter2).*LONGHAUL_SECRET: needs 16 characters/],
   ['worker', /Set REDIS_URL/],

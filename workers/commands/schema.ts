@@ -1,9 +1,9 @@
 // What a file of commands may hold. `commands.schema.json`, for editors, is generated from it.
-import { isAbsolute, normalize } from 'node:path';
 import { z } from 'zod';
 import type { JsonObject } from '../../src/base/json.js';
 import { didYouMean } from '../../src/base/suggestion.js';
 import { DEFINITION } from '../../src/tool/define-tool.js';
+import { isInsideWorkingDirectory, progressPatternOf } from '../../src/tool/exec.js';
 import { ARGUMENT_NAME } from './template.js';
 
 const TYPE = z.enum(['string', 'integer', 'number', 'boolean', 'array', 'object', 'null', 'file']);
@@ -42,14 +42,6 @@ const ARGUMENT = only({
 
 const WORD = z.string('write it in quotes').regex(/^[^\0]*$/, 'it may not have a NUL');
 
-function isProgressPattern(pattern: string): boolean {
-  try {
-    return new RegExp(pattern).source.includes('(?<done>');
-  } catch {
-    return false;
-  }
-}
-
 const TOOL_OPTIONS = DEFINITION.omit({
   name: true,
   inputSchema: true,
@@ -77,17 +69,12 @@ const COMMAND = only({
     .optional()
     .describe("Added to the program's environment."),
   outputs: z
-    .array(
-      WORD.refine(
-        (path) => !isAbsolute(path) && !/^\.\.?(\/|$)/.test(normalize(path)),
-        'it must be inside the working directory',
-      ),
-    )
+    .array(WORD.refine(isInsideWorkingDirectory, 'it must be inside the working directory'))
     .optional()
     .describe('Names and globs in the working directory, which become stored files.'),
   progress: z
     .string()
-    .refine(isProgressPattern, 'write a regular expression with a group (?<done>…)')
+    .refine(progressPatternOf, 'write a regular expression with a group (?<done>…)')
     .optional()
     .describe('A pattern for a printed line, with the groups "done" and, optionally, "total".'),
   successCodes: z.array(z.int().min(0).max(255)).min(1).optional().describe('Default [0].'),

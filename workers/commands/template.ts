@@ -1,6 +1,6 @@
 // A command line with placeholders, and how a call's arguments fill it in.
 import { isJsonObject, type JsonObject } from '../../src/base/json.js';
-import { ToolError } from '../../src/tool/errors.js';
+import { invalidArguments, type ToolError } from '../../src/tool/errors.js';
 import { alternativesOf, choicesOf, partOf } from '../../src/tool/json-schema.js';
 
 /** Text, or the place of an argument. */
@@ -73,13 +73,11 @@ function allows(schema: unknown, value: unknown): boolean {
 
 function textOf(name: string, value: unknown): string {
   const text = typeof value === 'string' ? value : JSON.stringify(value);
-  if (text.includes('\0')) throw invalid(name, 'it has a NUL, which no program can be given');
+  if (text.includes('\0'))
+    throw invalid(name, 'it contains a NUL character, which cannot be passed to a program');
   return text;
 }
 
 export function invalid(name: string, problem: string): ToolError {
-  return new ToolError(`Invalid arguments: ${name}: ${problem}.`, {
-    kind: 'invalid_arguments',
-    nextStep: 'Correct the arguments and call the tool again.',
-  });
+  return invalidArguments(`${name}: ${problem}.`);
 }

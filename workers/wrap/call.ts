@@ -60,7 +60,7 @@ export async function callUpstream(
   connection.activeCall = relayTo(ctx, target.repeatable);
   let usable = true;
   try {
-    return notingRounding(asResult(await call(connection, target, args, ctx)));
+    return withRoundingNote(asResult(await call(connection, target, args, ctx)));
   } catch (cause) {
     const refusal = cause instanceof HttpRefusal ? cause : undefined;
     const error = cause instanceof ProtocolError ? cause : refusal && invalidParamsIn(refusal);
@@ -69,7 +69,7 @@ export async function callUpstream(
     const expired = !error && (refusal?.status === 404 || refusal?.status === 400);
     usable = !ctx.signal.aborted && !expired && Boolean(error ?? refusal);
     ctx.signal.throwIfAborted();
-    if (error) return notingRounding(failedWith(error, server));
+    if (error) return withRoundingNote(failedWith(error, server));
     if (!refusal && !unsent) throw new WorkLost(`${server} was lost during the call.`, { cause });
     if (!(expired && reused)) {
       ctx.log.warn({ err: cause }, `The call did not reach ${server}, or was refused`);
@@ -125,7 +125,7 @@ function failedWith({ code, message, data }: RpcErrorBody, server: string): Tool
   return result;
 }
 
-function notingRounding(result: ToolResult): ToolResult {
+function withRoundingNote(result: ToolResult): ToolResult {
   const paths = inexactNumbers(result);
   if (paths.length === 0) return result;
   const shown = asMessage(paths.slice(0, MAX_PATHS_SHOWN).join(', '));

@@ -2,8 +2,7 @@ import { z } from 'zod';
 import { messageOf, SetupError } from '../../src/base/errors.js';
 import { isJsonObject, type JsonObject } from '../../src/base/json.js';
 import { objectAt } from '../../src/base/net/json-rpc.js';
-import { POOL_NAME } from '../../src/task/limits.js';
-import { RATE_LIMIT } from '../../src/tool/define-tool.js';
+import { POOL, RATE_LIMIT } from '../../src/tool/define-tool.js';
 import { checkNow } from '../../src/tool/schema.js';
 import { ADDRESS, type Address, addressOf, type ConfigDeps } from './address.js';
 import { parseJsonText } from './json-text.js';
@@ -30,7 +29,7 @@ const OPTIONS = z.strictObject({
     .default(''),
   tools: z.array(z.string()).optional(),
   repeatable: z.union([z.boolean(), z.array(z.string())]).default(false),
-  pool: z.string().regex(POOL_NAME, 'use 1 to 64 letters, digits, "_" or "-"').optional(),
+  pool: POOL.optional(),
   timeout: duration,
   retention: duration,
   rateLimit: RATE_LIMIT.optional(),

@@ -5,6 +5,7 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import type { ProxyDispatcher } from '../../src/base/net/dispatcher.js';
+import { retryAfterOf } from '../../src/base/net/retry-after.js';
 import { retry } from '../../src/base/retry.js';
 import type { Address } from './address.js';
 import { Lines, parseObject, readMessage } from './messages.js';
@@ -104,11 +105,10 @@ async function send(
 
 async function refusalIn(response: Response): Promise<HttpRefusal | undefined> {
   const { status, headers } = response;
-  const retryAfter = headers.get('retry-after') ?? '';
   // A bare 503 may come from a proxy that lost the server in the middle of the call.
-  const later = status === 429 || (status === 503 && retryAfter !== '');
+  const later = status === 429 || (status === 503 && Boolean(headers.get('retry-after')));
   if (!later && (status < 400 || status >= 500)) return undefined;
-  const ms = Number(retryAfter) * 1000 || Date.parse(retryAfter) - Date.now() || 0;
+  const ms = retryAfterOf(Object.fromEntries(headers)) ?? 0;
   const body = await response.text().catch(() => '');
   return new HttpRefusal(status, body, later ? Math.max(ms, MIN_RETRY_AFTER) : undefined);
 }

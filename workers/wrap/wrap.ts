@@ -2,7 +2,7 @@ import { messageOf, SetupError } from '../../src/base/errors.js';
 import type { Log } from '../../src/base/log/logger.js';
 import { retry } from '../../src/base/retry.js';
 import { withTimeout } from '../../src/base/timeout.js';
-import { givesWay, type Tool } from '../../src/tool/define-tool.js';
+import { isReplaceable, type Tool } from '../../src/tool/define-tool.js';
 import type { GrowingRegistry } from '../../src/tool/registry.js';
 import type { ServerEntry } from './config.js';
 import { Connection } from './connection.js';
@@ -26,7 +26,7 @@ const MAX_RETRY_DELAY = 30_000;
 /** Adds the servers' tools to the registry as durable ones: now, or when a server comes up. */
 export async function wrapServers(entries: ServerEntry[], deps: WrapDeps): Promise<void> {
   const { registry, reserved, log, signal } = deps;
-  const taken = [...registry.values()].flatMap((tool) => (givesWay(tool) ? [] : tool.name));
+  const taken = [...registry.values()].flatMap((tool) => (isReplaceable(tool) ? [] : tool.name));
   const holders = new Map([...reserved, ...taken].map((name) => [name, 'Longhaul']));
 
   function add(entry: ServerEntry, tools: Tool[]): void {

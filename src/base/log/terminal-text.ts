@@ -22,7 +22,7 @@ export function withoutEscapes(text: string): string {
   return text.replace(ESCAPES, '');
 }
 
-/** As `manyLines`, but it removes what that spells out. A carriage return ends a line. */
+/** Like `manyLines`, but removes control characters instead of escaping them. A carriage return ends a line. */
 export function withoutControls(text: string): string {
   return withoutEscapes(text).replace(/\r\n?/g, '\n').toWellFormed();
 }

@@ -1,6 +1,6 @@
 import { create } from 'content-disposition';
 
-/** A `Content-Disposition` that is all ASCII, with the true name in `filename*` if it is not, or would be decoded. */
+/** An ASCII `Content-Disposition`. A name that is not ASCII, or looks encoded, also goes in `filename*`. */
 export function attachment(name: string): string {
   return create(name, { fallback: name.replace(/[^ -~]|%(?=[\da-f]{2})|=(?=\?)/gi, '_') });
 }

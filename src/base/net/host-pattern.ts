@@ -19,7 +19,7 @@ export function parseHostPattern(text: string): HostPattern {
   const [, wildcard, name = ''] = /^(\*\.)?([\p{L}\p{N}_.-]+)$/u.exec(pattern) ?? [];
   if (!name || !URL.canParse(`http://${name}`)) {
     throw new RangeError(
-      `${JSON.stringify(text)} will not do; write a host without a port, *.domain, or a range such as 10.0.0.0/8`,
+      `${JSON.stringify(text)} is not valid; write a host without a port, *.domain, or a range such as 10.0.0.0/8`,
     );
   }
   const { hostname } = new URL(`http://${name}`);

@@ -69,7 +69,7 @@ export class NetworkError extends Error {
   }
 }
 
-function coded(code: string): Error {
+function errorWithCode(code: string): Error {
   return Object.assign(new Error(code), { code });
 }
 
@@ -85,7 +85,7 @@ function hasClearLength({ statusCode, rawHeaders }: IncomingMessage): boolean {
 }
 
 /** Cookies and validators are sent back, and Node refuses to send a control character. */
-function withoutControls(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+function sanitised(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   const clean = (value: string): string => value.replace(/[^\t -~\u0080-\u00ff]/g, ' ');
   return Object.fromEntries(
     Object.entries(headers).map(([name, value = '']) => [
@@ -129,9 +129,9 @@ export class HttpClient {
       ...route,
       headers: { 'user-agent': 'longhaul', ...headers, ...(route.headers as object), host },
     });
-    const abort = (): void => void request.destroy(coded('ABORT_ERR'));
+    const abort = (): void => void request.destroy(errorWithCode('ABORT_ERR'));
     signal?.addEventListener('abort', abort);
-    request.on('timeout', () => request.destroy(coded('ESTALLED')));
+    request.on('timeout', () => request.destroy(errorWithCode('ESTALLED')));
 
     let answered = false;
     const response = await new Promise<IncomingMessage | undefined>((resolve, reject) => {
@@ -142,7 +142,7 @@ export class HttpClient {
       });
       request.on('close', () => {
         signal?.removeEventListener('abort', abort);
-        if (!answered) reject(failed(coded('ECONNRESET')));
+        if (!answered) reject(failed(errorWithCode('ECONNRESET')));
       });
       request.on('response', (head) => ((answered = true), resolve(head)));
       if (!body) return void request.end();
@@ -155,11 +155,11 @@ export class HttpClient {
     request.setTimeout(0);
     if (lenient && !hasClearLength(response)) {
       request.destroy();
-      throw failed(coded('HPE_UNCLEAR_LENGTH'));
+      throw failed(errorWithCode('HPE_UNCLEAR_LENGTH'));
     }
     return {
       status: response.statusCode ?? 0,
-      headers: lenient ? withoutControls(response.headers) : response.headers,
+      headers: lenient ? sanitised(response.headers) : response.headers,
       host,
       body: () => this.#body(response, failed),
       arrived: () => (response.complete && (response.read() as Buffer | null)) || undefined,
@@ -197,7 +197,7 @@ export class HttpClient {
     failed: (error: unknown) => unknown,
   ): AsyncGenerator<Buffer> {
     let waiting = true;
-    const stalled = (): void => void (waiting && response.destroy(coded('ESTALLED')));
+    const stalled = (): void => void (waiting && response.destroy(errorWithCode('ESTALLED')));
     const watchdog = setTimeout(stalled, this.settings.stallTimeout);
     try {
       for await (const chunk of response as AsyncIterable<Buffer>) {

@@ -3,7 +3,7 @@ export function retryAfterOf(
   headers: Record<string, string | string[] | undefined>,
 ): number | undefined {
   const value = String(headers['retry-after'] ?? '').trim();
-  if (/^\d+$/.test(value)) return Number(value) * 1000;
+  if (/^\d+(\.\d+)?$/.test(value)) return Math.ceil(Number(value) * 1000);
   const wait = Date.parse(value) - (Date.parse(String(headers.date)) || Date.now());
   return /[a-z]/i.test(value) && wait >= 0 ? wait : undefined;
 }

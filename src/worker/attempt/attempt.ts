@@ -1,4 +1,4 @@
-import { toJson } from '../../base/json.js';
+import { fromJson, toJson } from '../../base/json.js';
 import type { Journal, StoredMemo } from '../../task/attempt.js';
 import type { Ability } from '../../task/question.js';
 import type { ToolResult } from '../../task/result.js';
@@ -41,12 +41,12 @@ export interface AttemptInput extends CallerContext {
   capped: boolean;
   arguments: unknown;
   defaults?: StoredDefaults;
-  /** An earlier release made it: see `strict` in `TaskInput`. */
+  /** Created by an earlier release, so checked less strictly: see `strict` in `TaskInput`. */
   lenient?: boolean;
   prepared?: unknown;
   askable: Ability[];
   memos: StoredMemo[];
-  /** Whether it is a retry, or may get one. */
+  /** Whether it is the retry of a failed task, or may be retried itself: see `retrace`. */
   retraces?: boolean;
   maxResultSize: number;
 }
@@ -63,13 +63,13 @@ export interface AttemptDeps {
   output: OnOutput;
   /** The built-in `download`, if this process has it. */
   download?: Tool;
-  /** In place of `LINGER`. */
+  /** Overrides `LINGER`. */
   linger?: number;
   /** Told of each definition that the tool gives `ctx.call` or `ctx.map`. */
   onChildTool?: (tool: Tool) => void;
 }
 
-/** How long a tool may be silent after a wait's result, beside other open waits: see `Waits`. */
+/** How long an inactive tool stays in its worker after a result, while other waits are open: see `Waits`. */
 const LINGER = 30_000;
 /** How long one attempt at a cleanup may hold its slot. */
 const CLEANUP_TIMEOUT = 10 * 60_000;
@@ -155,7 +155,6 @@ async function readInput(tool: Tool, task: AttemptInput): Promise<unknown> {
   throw new ToolContractError(`${shown} ${input.problems}.`, shown);
 }
 
-/** Builds `ctx`. */
 function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): ResumableContext<unknown> {
   const { journal, control, log, files } = deps;
   const remember: Journal['remember'] = (...args) => {
@@ -201,12 +200,14 @@ function contextOf(tool: Tool, task: AttemptInput, deps: AttemptDeps): Resumable
   return ctx;
 }
 
-/** No client sees a child's result, so it holds only what `ctx.call` is to return, and of which call. */
+/** No client sees a child's result, so it holds only the value for `ctx.call` and a digest of the call. */
 function endChildWith(result: ToolResult, returned: unknown, call: string, maxBytes: number): Exit {
   const own = unwrapRawResult(returned) ? result : returned;
   const json = toJson(result.structuredContent ?? own, { spellNumbers: true });
-  const value: unknown = json === undefined ? undefined : JSON.parse(json);
-  const ending = endWith({ content: [], structuredContent: { value, call } }, maxBytes);
+  const ending = endWith(
+    { content: [], structuredContent: { value: fromJson(json), call } },
+    maxBytes,
+  );
   return ending.kind === 'succeeded'
     ? { ...ending, bytes: Buffer.byteLength(json ?? '') + 1 }
     : ending;

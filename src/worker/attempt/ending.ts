@@ -96,7 +96,7 @@ export function classify(
   return { kind: kind === 'process_died' ? 'interrupted' : 'failed', final: true, message, label };
 }
 
-/** A result over `maxBytes` gives way to a tool error that says so. */
+/** A result over `maxBytes` is replaced by a tool error that says so. */
 export function endWith(result: ToolResult, maxBytes = Infinity): FinalEnding {
   const bytes = Buffer.byteLength(JSON.stringify(result));
   if (bytes > maxBytes) {

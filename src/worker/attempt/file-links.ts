@@ -43,7 +43,7 @@ async function unlinkedIds(result: ToolResult, files: FileFinder): Promise<strin
   let linked: Set<string | undefined> | undefined;
   let mark: string | undefined;
   for (const [, isField, id = ''] of json.matchAll(ID_IN_JSON)) {
-    // A task id or an MD5 has the same shape, but not the mark, and must cost no look-up.
+    // Task ids and MD5s have the same shape. They lack the store's mark, which saves looking them up.
     if (!isField && markOf(id) !== (mark ??= await files.storeMark())) continue;
     linked ??= new Set(result.content.map(linkedId));
     if (!linked.has(id) && ids.add(id).size === LIMITS.linksPerResult) break;

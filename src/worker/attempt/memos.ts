@@ -1,6 +1,6 @@
 import { messageOf } from '../../base/errors.js';
 import { digest } from '../../base/id.js';
-import { toJson } from '../../base/json.js';
+import { fromJson, toJson } from '../../base/json.js';
 import { formatSize } from '../../base/quantity.js';
 import type { Journal, StoredMemo } from '../../task/attempt.js';
 import { LIMITS } from '../../task/limits.js';
@@ -12,7 +12,7 @@ import type { Control } from './control.js';
 /** An `order` names the waits that gave their results while a step ran. For `given`, see `retrace`. */
 export type MemoKind = 'step' | 'checkpoint' | 'order' | 'given';
 
-/** There is one for each wait at most, and a setting adds them, so they count towards no limit. */
+/** `--keep-failed` adds these, at most one for each wait, so they do not count towards the tool's limits. */
 const GIVEN = 'memo:given:';
 
 interface Memo {
@@ -104,11 +104,11 @@ export class Memos {
     const stored = this.#memos.get(memoId);
     const stale = 'A checkpoint that an earlier attempt saved no longer fits its schema.';
     let last = stored && read(fromJson(stored.json), `${stale} It is`, stale);
-    // A checkpoint's first value may only say that something is about to be done.
+    // The first save may only record that work is about to start, so the task is not preempted there.
     let advancing = false;
     const dropped = (): boolean => !this.#reach(memoId) && this.#dropping !== undefined;
     return {
-      // A retry has reached it only once it reads this, and may drop it before.
+      // Reading counts as reaching the memo. Until then a retry may drop it: see `retrace`.
       get value() {
         return dropped() ? undefined : last;
       },
@@ -138,7 +138,7 @@ export class Memos {
   }
 
   async #write(memoId: string, value: unknown, mayStop: boolean): Promise<void> {
-    // A later page of that removal may name this memo id.
+    // The removal runs in pages, and a later one could delete what is written here.
     if (this.#dropping) await this.#dropping;
     const stop = await this.journal.remember(memoId, value, mayStop);
     if (stop === 'over_quota') {
@@ -184,10 +184,6 @@ export function isKey(key: unknown): boolean {
 
 export function memoIdOf(kind: MemoKind, key: string): string {
   return kind === 'given' ? GIVEN + key : `memo:${digest(kind, key)}`;
-}
-
-function fromJson(json: string | undefined): unknown {
-  return json === undefined ? undefined : JSON.parse(json);
 }
 
 function bytesOf(json = ''): number {

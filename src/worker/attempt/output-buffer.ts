@@ -2,10 +2,10 @@ import { withoutControls } from '../../base/log/terminal-text.js';
 import { LIMITS } from '../../task/limits.js';
 import { lastLines, type Output } from '../../task/output.js';
 
-/** `dropped` says that so many characters before `text` have been left out already. */
+/** `dropped` is the number of characters that were left out just before `text`. */
 export type OnOutput = (text: string, dropped?: number) => void;
 
-/** Holds the latest of a tool's output, and counts the rest. Only what is taken is looked through. */
+/** Holds the latest of a tool's output, and counts the rest. Control characters are removed in `take`. */
 export class OutputBuffer {
   #text = '';
   #dropped = 0;

@@ -24,9 +24,9 @@ export async function toResult(
     const raw = unwrapRawResult(returned);
     if (raw) return await fromRaw(tool, raw, lenient);
     if (resemblesResult(returned)) {
-      if (returned.isError === true && !declares(tool, 'isError'))
+      if (returned.isError === true && !outputHasField(tool, 'isError'))
         return asFailure(returned, lenient);
-      if (!declares(tool, 'content')) {
+      if (!outputHasField(tool, 'content')) {
         log.warn('The tool returned what looks like an MCP result. Without rawResult() it is data');
       }
     }
@@ -53,7 +53,7 @@ function fromData(value: unknown, lenient: boolean): ToolResult {
   return { content: [{ type: 'text', text: typeof plain === 'string' ? plain : json }] };
 }
 
-/** It may be a stranger's JSON that the tool passes along, so no image, link or `_meta` is let in. */
+/** The tool may be passing on untrusted JSON, so images, links and `_meta` are not kept as such. */
 function asFailure(returned: ToolResult, lenient: boolean): ToolResult {
   const { content, structuredContent } = JSON.parse(encode(returned, lenient)!) as ToolResult;
   return {
@@ -100,7 +100,7 @@ function resemblesResult(value: unknown): value is ToolResult {
   return isResult(value) && Object.keys(value).every((field) => RESULT_FIELDS.has(field));
 }
 
-function declares({ outputSchema }: Tool, field: string): boolean {
+function outputHasField({ outputSchema }: Tool, field: string): boolean {
   const fields = outputSchema && toJsonSchema(outputSchema, 'output').properties;
   return isJsonObject(fields) && field in fields;
 }

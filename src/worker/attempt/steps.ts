@@ -7,8 +7,8 @@ import { isKey, type Memos } from './memos.js';
 /** The keys of the steps inside which the present code runs. */
 const enclosing = new AsyncLocalStorage<{ steps: Steps; keys: string[] }>();
 
-/** The most waits that a step remembers having been overtaken by. */
-const MAX_OVERTAKERS = 100;
+/** A step records at most this many of the waits that gave their results while it ran. */
+const MAX_EARLIER_WAITS = 100;
 
 /** The results that waits have given the tool. */
 export interface Deliveries {
@@ -53,9 +53,9 @@ export class Steps {
     }
     if (!this.memos.recall('step', key) && this.control.reason) throw this.control.reason;
     this.#used.add(key);
-    const overtakers = this.memos.recall('order', key)?.value as string[] | undefined;
+    const earlierWaits = this.memos.recall('order', key)?.value as string[] | undefined;
     if (!this.memos.recall('step', key)) await this.#whileBusy(key, () => this.#perform(key, work));
-    else if (overtakers) await this.#whileBusy(key, () => this.deliveries?.after(overtakers));
+    else if (earlierWaits) await this.#whileBusy(key, () => this.deliveries?.after(earlierWaits));
     return this.memos.recall('step', key)?.value;
   }
 
@@ -79,7 +79,7 @@ export class Steps {
     const noteOrder = async (): Promise<void> => {
       while (noted < delivered.length) {
         noted = delivered.length;
-        await this.memos.store('order', key, delivered.slice(before, before + MAX_OVERTAKERS));
+        await this.memos.store('order', key, delivered.slice(before, before + MAX_EARLIER_WAITS));
       }
     };
     await noteOrder();

@@ -10,15 +10,16 @@ export function keyReused(control: Control, wait: Wait): Error {
 }
 
 export function waitChanged(control: Control, wait: Wait): Error {
-  const [shown, what] =
+  const shown =
     wait.kind === 'question'
-      ? ['The tool used one key for two different questions.', 'A question']
-      : [
-          'On replay, the tool gave a key another tool, other inputs or another kind of wait.',
-          'A wait',
-        ];
-  const fix = `${what} must be the same on replay: compute what varies in a step.`;
-  return misuse(control, wait, shown, fix);
+      ? 'The tool used one key for two different questions.'
+      : 'On replay, the tool used a key with a different tool, different inputs or a different kind of wait.';
+  return misuse(
+    control,
+    wait,
+    shown,
+    'The call must be the same on replay, so compute what varies in ctx.step.',
+  );
 }
 
 export function waitRefused(control: Control, wait: Wait, refusal: WaitRefusal): Error {

@@ -196,7 +196,7 @@ export function waitMethods(
       // The front end has checked all that JSON Schema can say; refinements are left.
       const body = await check(schema, reply.value);
       if (body.ok) return body;
-      throw new ToolError(`The callback "${key}" got a body that will not do: ${body.problems}.`, {
+      throw new ToolError(`The body of the callback "${key}" is not valid: ${body.problems}.`, {
         kind: 'invalid_callback',
       });
     };

@@ -57,7 +57,7 @@ export class Waits implements Deliveries {
   #stale = false;
   #running = false;
   #activeAt = 0;
-  #delivered = 0;
+  #deliveredCount = 0;
   #wake?: () => void;
 
   /** `linger` is in milliseconds. Without it the task is never parked, and waits in place. */
@@ -191,7 +191,7 @@ export class Waits implements Deliveries {
   async #deliver(entry: Entry): Promise<void> {
     if (this.beforeGiving) await this.beforeGiving(entry.wait, entry.update!);
     this.#close(entry);
-    this.#delivered++;
+    this.#deliveredCount++;
     if (!entry.inStep) this.delivered.push(entry.wait.waitId);
     entry.result.resolve(entry.update!.value);
   }
@@ -215,7 +215,7 @@ export class Waits implements Deliveries {
   }
 
   #stayFor(open: Wait[]): number {
-    const stay = Math.max(0, this.#delivered - CHEAP_REPLAY) * STAY_PER_RESULT;
+    const stay = Math.max(0, this.#deliveredCount - CHEAP_REPLAY) * STAY_PER_RESULT;
     const mayEndSoon = (wait: Wait): boolean => wait.kind !== 'sleep' || (wait.delay ?? 0) < stay;
     return open.some(mayEndSoon) ? stay : 0;
   }

@@ -2,14 +2,19 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { open, rm, writeFile } from 'node:fs/promises';
 import { constants } from 'node:os';
-import { basename, isAbsolute, normalize } from 'node:path';
+import { basename } from 'node:path';
 import { z } from 'zod';
 import { codeOf, ignore } from '../../base/errors.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { ToolContext } from '../../tool/context.js';
 import type { Tool } from '../../tool/define-tool.js';
 import { isToolError, ToolError, wrongCall } from '../../tool/errors.js';
-import type { ExecOptions, ExecResult } from '../../tool/exec.js';
+import {
+  type ExecOptions,
+  type ExecResult,
+  isInsideWorkingDirectory,
+  progressPatternOf,
+} from '../../tool/exec.js';
 import { childEnv } from '../child-env.js';
 import { ProcessGroup, startingIn } from '../process-group.js';
 import { CommandLog } from './command-log.js';
@@ -20,15 +25,10 @@ import { makeFolder, removeFolder, withPipe } from './work-folder.js';
 
 /** How long a program has between SIGTERM and SIGKILL. */
 const GRACE = 1500;
-/** How long the output may stay open after the group has ended, which takes a process that left it. */
+/** A process that left the group can keep the output open after the group has ended. Wait this long. */
 const DRAIN_TIMEOUT = 500;
 
-const INSIDE = z
-  .string()
-  .refine(
-    (path) => !isAbsolute(path) && !/^\.\.?(\/|$)/.test(normalize(path)),
-    'must be inside the working directory',
-  );
+const INSIDE = z.string().refine(isInsideWorkingDirectory, 'must be inside the working directory');
 const CALL = z.object({
   argv: z.array(z.string()).min(1),
   options: z.strictObject({
@@ -49,7 +49,7 @@ export interface ExecDeps {
   download?: Tool;
 }
 
-interface Exit {
+interface ProgramExit {
   exitCode: number;
   signal: NodeJS.Signals | null;
 }
@@ -62,11 +62,16 @@ export function exec(
 ): Promise<ExecResult> {
   const [issue] = CALL.safeParse({ argv, options }).error?.issues ?? [];
   if (issue) throw wrongCall(`ctx.exec's ${issue.path.join('.')} is wrong: ${issue.message}.`);
-  const pattern = options.progress === undefined ? undefined : patternOf(options.progress);
+  const pattern = options.progress === undefined ? undefined : progressPatternOf(options.progress);
+  if (options.progress !== undefined && !pattern)
+    throw wrongCall("ctx.exec's progress must be a regular expression with a group (?<done>…).");
   if (argv.some((word) => word.includes('\0')))
-    throw new ToolError('An argument has a NUL, which no program can be given.', {
-      kind: 'invalid_arguments',
-    });
+    throw new ToolError(
+      'An argument contains a NUL character, which cannot be passed to a program.',
+      {
+        kind: 'invalid_arguments',
+      },
+    );
   return makeFolder().then((folder) =>
     runIn(folder, argv, { ...options, pattern }, deps).finally(() =>
       removeFolder(folder).catch((err: unknown) =>
@@ -74,17 +79,6 @@ export function exec(
       ),
     ),
   );
-}
-
-function patternOf(progress: string | RegExp): RegExp {
-  try {
-    const { source, flags } = new RegExp(progress);
-    // With these two, a match would depend on the one before.
-    if (source.includes('(?<done>')) return new RegExp(source, flags.replace(/[gy]/g, ''));
-  } catch {
-    // Said below.
-  }
-  throw wrongCall("ctx.exec's progress must be a regular expression with a group (?<done>…).");
 }
 
 async function runIn(
@@ -95,13 +89,11 @@ async function runIn(
 ): Promise<ExecResult> {
   // `ctx.signal` never fires after the tool has returned, and the attempt would wait for the download.
   const inputs = await stageInputs(folder, options.inputs ?? {}, { ...ctx, signal }, download);
-  const onSlowPattern = (): void =>
-    ctx.log.warn('The progress pattern is too slow, and is no longer tried');
   const printed = new Printed(
     {
       output: (text) => ctx.output(text),
       progress: (done, total) => ctx.progress(done, total),
-      onSlowPattern,
+      onSlowPattern: () => ctx.log.warn('The progress pattern is too slow, and is no longer tried'),
     },
     options.pattern,
   );
@@ -135,15 +127,15 @@ async function runIn(
   return result;
 }
 
-/** Resolves once the program, and all that it has started, has ended. It waits if `onOutput` says so. */
+/** Resolves once the program and its children have ended. A promise from `onOutput` pauses the output. */
 async function runProgram(
   folder: string,
   [program, ...args]: readonly string[],
   { env, stdin }: ExecOptions,
   signal: AbortSignal,
   onOutput: (chunk: Buffer) => Promise<void> | undefined,
-): Promise<Exit> {
-  // Python holds its output back if that is no terminal.
+): Promise<ProgramExit> {
+  // Python buffers its output unless it goes to a terminal.
   const options = { cwd: folder, detached: true, env: childEnv({ PYTHONUNBUFFERED: '1', ...env }) };
   const input = stdin === undefined ? undefined : await unnamedFile(`${folder}.stdin`, stdin);
   let group: ProcessGroup | undefined;
@@ -206,7 +198,7 @@ function notStarted(program: string, cause: unknown): unknown {
 
 function failureOf(
   program: string,
-  { exitCode, signal }: Exit,
+  { exitCode, signal }: ProgramExit,
   successCodes: readonly number[],
   output: string,
 ): ToolError | undefined {

@@ -4,12 +4,13 @@ import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isId } from '../../base/id.js';
+import { mayCall } from '../../tool/admit.js';
 import type { ToolContext } from '../../tool/context.js';
 import type { Tool } from '../../tool/define-tool.js';
 import { isRetryLater, ToolError } from '../../tool/errors.js';
 import { unwrapRawResult } from '../../tool/raw-result.js';
 
-/** Tells a file from the same path after a change. */
+/** Changes whenever the file at the path is modified or replaced. */
 export async function stampAt(path: string): Promise<string> {
   const { size, mtimeNs, ino } = await lstat(path, { bigint: true });
   return `${size} ${mtimeNs} ${ino}`;
@@ -33,7 +34,7 @@ export async function stageInputs(
   return stamps;
 }
 
-/** Into the file store, with the task's checkpoints, so that a later attempt finds it there. */
+/** Downloads into the file store with the task's checkpoints, so that a later attempt can resume. */
 async function fetchFile(url: string, ctx: ToolContext<unknown>, download?: Tool): Promise<string> {
   if (!download) {
     throw new ToolError(
@@ -44,8 +45,7 @@ async function fetchFile(url: string, ctx: ToolContext<unknown>, download?: Tool
       },
     );
   }
-  const { scopes } = ctx;
-  if (scopes !== 'all' && !download.scopes.every((scope) => scopes.includes(scope))) {
+  if (!mayCall(download, ctx.scopes)) {
     const message = `To fetch an address requires the scopes: ${download.scopes.join(' ')}.`;
     throw new ToolError(message, { kind: 'scope', nextStep: "Pass a stored file's id." });
   }
@@ -54,7 +54,7 @@ async function fetchFile(url: string, ctx: ToolContext<unknown>, download?: Tool
       const result = unwrapRawResult(await download.run({ url }, ctx as never))!;
       return result.structuredContent!.file as string;
     } catch (error) {
-      // The tool may not be resumable, and then cannot be run again later.
+      // The calling tool may not be resumable, so `RetryLater` is waited out here.
       if (!isRetryLater(error)) throw error;
       await sleep(error.delay, undefined, { signal: ctx.signal });
     }

@@ -45,7 +45,7 @@ export class Printed {
     const text = this.#rest + this.#decoder.write(chunk);
     const lines = text.slice(0, text.lastIndexOf('\n') + 1);
     this.#rest = text.slice(lines.length);
-    // A bar has no line end, and is whole each time that it is drawn. Other text may not be yet.
+    // A progress bar never ends its line, but each redraw is complete. Other unfinished lines are not.
     const isBar = this.#rest.includes('\r');
     this.#findProgress(isBar ? text : lines);
     this.#show(lines);

@@ -14,10 +14,10 @@ import { removeOnExit } from '../process-group.js';
 const PREFIX = `longhaul-exec-${digest(hostname()).slice(0, 8)}-`;
 const OWN = `${PREFIX}${process.pid}-${newId().slice(0, 12)}`;
 
-/** Pipes that no process has open. To make one costs as much as to run a command. */
+/** Pipes that no process has open. They are reused because `mkfifo` costs as much as a command. */
 let sparePipes: string[] = [];
 
-/** Makes an empty folder. A cleaner of temporary files may have removed the one around it. */
+/** Makes an empty folder. Its parent is made again if a cleaner of temporary files has removed it. */
 export async function makeFolder(): Promise<string> {
   const root = join(tmpdir(), OWN);
   if (await mkdir(root, { mode: 0o700, recursive: true })) {
@@ -73,7 +73,7 @@ export async function withPipe<T>(start: (fd: number) => T): Promise<[T, Socket]
   const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
   const writing = openSync(path, constants.O_WRONLY);
   const reader = new Socket({ fd, readable: true, writable: false });
-  // Only its end shows that no process is left that could write into the next command's output.
+  // Reused only after end of file, which proves that no process can still write to it.
   reader.on('close', () => (reader.readableEnded ? sparePipes.push(path) : rm(path).catch(ignore)));
   try {
     return [start(writing), reader];

@@ -9,7 +9,7 @@ import { type Exit, exitOf } from '../attempt/ending.js';
 import type { Services, ToolMessage } from './messages.js';
 import { ToolProcess } from './tool-process.js';
 
-export interface IsolationDeps extends Omit<AttemptDeps, 'files'> {
+export interface IsolationDeps extends Omit<AttemptDeps, 'files' | 'download'> {
   catalog: FileCatalog;
   settings: Settings;
 }
@@ -24,12 +24,7 @@ export async function runIsolated(
   deps: IsolationDeps,
 ): Promise<Exit> {
   const { journal, control, settings, log } = deps;
-  const services: Services = {
-    ...deps.catalog,
-    sync: (waits) => journal.sync(waits),
-    remember: (...args) => journal.remember(...args),
-    forget: (memoIds) => journal.forget(memoIds),
-  };
+  const services: Services = { ...deps.catalog, ...journal };
   let child: ToolProcess | undefined;
   let killTimer: NodeJS.Timeout | undefined;
 
@@ -85,7 +80,7 @@ export async function runIsolated(
     control.signal.addEventListener('abort', () => {
       child?.send({ kind: 'stop', reason: control.reason!.kind });
       killTimer = setTimeout(() => {
-        log.info("The tool's process is too busy to hear its signal, and is killed");
+        log.info("The tool's process did not respond to its abort signal, and is killed");
         reject(control.reason);
       }, ACK_TIMEOUT);
     });

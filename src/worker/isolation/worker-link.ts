@@ -9,7 +9,7 @@ import type { Envelope, Services, ToolMessage, WorkerMessage } from './messages.
 
 /** The least time between two reports of progress. The worker throttles them further. */
 const PROGRESS_GAP = 50;
-/** So many reports of output may be sent in each span. A few lines then outlive a crash that follows them. */
+/** This many messages of output are sent at once in each span, so the last lines before a crash arrive. */
 const OUTPUT_BURST = 8;
 const OUTPUT_SPAN = 50;
 
@@ -53,7 +53,7 @@ export class WorkerLink {
   readonly onMessage: OnMessage = (level, message) =>
     this.report({ kind: 'message', level, message });
 
-  /** Goes by the clock and writes at once, because no timer fires while a tool spins. */
+  /** Throttled by reading the clock, because no timer fires while a tool blocks the event loop. */
   readonly progress: ToolContext['progress'] = (...args) => {
     this.#progress = args;
     const isFinal = (args[2] as InternalDetail | undefined)?.transfer?.final;
@@ -61,7 +61,7 @@ export class WorkerLink {
     else this.#progressTimer ??= setTimeout(() => this.#flushProgress(), PROGRESS_GAP);
   };
 
-  /** Goes by the clock too. */
+  /** Throttled in the same way. */
   readonly output: OnOutput = (text) => {
     this.#output.add(text);
     this.#offerOutput();

@@ -10,7 +10,7 @@ import { memoIdOf } from '../attempt/memos.js';
 export type Moment = number | string | { progress: number };
 
 /** What has just happened. `write` counts the task's steps and checkpoint saves from 1. */
-export type TaskEvent = { id: string; write?: number } | { done: number };
+export type Occurrence = { id: string; write?: number } | { done: number };
 
 /** The moments that one option names. Each comes once. */
 export class Moments {
@@ -24,7 +24,7 @@ export class Moments {
   }
 
   /** Whether this is one of them. */
-  take(event: TaskEvent): boolean {
+  take(event: Occurrence): boolean {
     const index = this.#ahead.findIndex((moment) => matches(moment, event));
     if (index >= 0) this.#ahead.splice(index, 1);
     return index >= 0;
@@ -38,7 +38,7 @@ export class Moments {
   }
 }
 
-function matches(moment: Moment, event: TaskEvent): boolean {
+function matches(moment: Moment, event: Occurrence): boolean {
   if ('done' in event) return typeof moment === 'object' && event.done >= moment.progress;
   if (typeof moment !== 'string') return moment === event.write;
   const memoIds = [

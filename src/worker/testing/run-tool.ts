@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { newId } from '../../base/id.js';
-import { isJsonObject, type JsonObject, toJson } from '../../base/json.js';
+import { fromJson, isJsonObject, type JsonObject, toJson } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
 import { didYouMean } from '../../base/suggestion.js';
 import { parseSettings, SETTINGS } from '../../settings/settings.js';
@@ -31,7 +31,7 @@ export type { Moment };
  */
 export type ScriptedAnswer = JsonObject | string;
 
-interface LogLine {
+interface RecordedLine {
   level: string;
   message?: string;
   /** As they were given: `err` is still the error itself. */
@@ -74,7 +74,7 @@ export interface ToolRun<Output = unknown> {
   questions: { key: string; params: JsonObject }[];
   /** The owner's files at the end. Their links are dead. */
   files: (StoredFile & { content: Buffer })[];
-  logs: LogLine[];
+  logs: RecordedLine[];
   /** Absent if the tool has no `cleanup`, or never started. */
   cleanup?: 'succeeded' | 'failed';
   /** Whether the tool was still running two seconds after its signal. */
@@ -226,8 +226,7 @@ async function simulate(
 }
 
 function roundTrip(value: unknown): unknown {
-  const json = toJson(value);
-  return json === undefined ? undefined : JSON.parse(json);
+  return fromJson(toJson(value));
 }
 
 /** The test's answer, checked as a front end would. Throws if there is none, or it does not fit. */
@@ -238,12 +237,12 @@ function answerFrom(script: Record<string, ScriptedAnswer>, question: Question):
     const suggestion = didYouMean(key, Object.keys(script)).replace('Did you mean', 'Rename');
     throw new MissingScript(`The tool asked "${key}". Add that key to "answers".${suggestion}`);
   }
-  const answer = checkAnswer(question, { result: roundTrip(toResult(question, given)) });
+  const answer = checkAnswer(question, { result: roundTrip(asClientResult(question, given)) });
   if (!leavesOpen(question, answer)) return answer;
   throw new MissingScript(`"cancel" does not answer "${key}", which has keepOpen.`);
 }
 
-function toResult({ kind }: Question, given: ScriptedAnswer): JsonObject {
+function asClientResult({ kind }: Question, given: ScriptedAnswer): JsonObject {
   if (kind !== 'sampling') {
     return typeof given === 'string' ? { action: given } : { action: 'accept', content: given };
   }
@@ -252,7 +251,7 @@ function toResult({ kind }: Question, given: ScriptedAnswer): JsonObject {
 }
 
 /** A logger that prints nothing, and keeps its lines. */
-function recordingInto(lines: LogLine[]): Log {
+function recordingInto(lines: RecordedLine[]): Log {
   return pino(
     {
       level: 'debug',

@@ -1,4 +1,5 @@
 import { newId } from '../../base/id.js';
+import { fromJson, toJson } from '../../base/json.js';
 import type { Log } from '../../base/log/logger.js';
 import type { Ending, Journal, Stop } from '../../task/attempt.js';
 import { failureIn } from '../../task/result.js';
@@ -15,7 +16,7 @@ import { classify } from '../attempt/ending.js';
 import { withFileLinks } from '../attempt/file-links.js';
 import { OutputBuffer } from '../attempt/output-buffer.js';
 import { admitChild } from '../children.js';
-import type { Moments, TaskEvent } from './moments.js';
+import type { Moments, Occurrence } from './moments.js';
 import type { ScratchFiles } from './scratch-files.js';
 import { type Item, type MissingScript, type Outside, SimulatedWaits } from './simulated-waits.js';
 
@@ -26,7 +27,7 @@ export interface World extends Omit<Outside, 'admit'> {
   files: ScratchFiles;
   log: Log;
   maxArgumentsSize: number;
-  /** A fault of the test's own, which a tool must not be able to catch. */
+  /** A mistake in the test itself, which the tool must not be able to catch. */
   mistake?: unknown;
 }
 
@@ -41,7 +42,7 @@ export interface Simulation {
 
 /** Short of the five seconds after which test runners give up. */
 const ABORT_GRACE = 2000;
-/** What a dead worker's writes come to. */
+/** A dead worker's writes get no reply. */
 const never = (): Promise<never> => new Promise(() => {});
 
 const MAX_PRINTED = 1024 * 1024;
@@ -59,7 +60,7 @@ export class SimulatedTask {
   ignoredSignal = false;
 
   /** As JSON, so that each attempt gets what a real one would. */
-  readonly #memos = new Map<string, string>();
+  readonly #memos = new Map<string, string | undefined>();
   readonly #waits: SimulatedWaits;
   readonly #children = new Map<SimulatedTask, Promise<unknown>>();
   readonly #createdAt: number;
@@ -94,7 +95,7 @@ export class SimulatedTask {
       clock.report(this, 'busy');
       const ending = await this.#attempt();
       if (this.world.mistake) this.outcome ??= 'failed';
-      if (!this.outcome && ending) await this.#rest(ending);
+      if (!this.outcome && ending) await this.#waitForNextAttempt(ending);
     }
     cancelTimeout();
     clock.report(this, 'busy');
@@ -107,8 +108,7 @@ export class SimulatedTask {
     return this.outcome;
   }
 
-  /** Waits out a delay, or for a parked task to be woken. */
-  async #rest(ending: Ending): Promise<void> {
+  async #waitForNextAttempt(ending: Ending): Promise<void> {
     const { clock } = this.world;
     if (ending.kind === 'parked' && this.#waits.resolved > this.#seen) return;
     let cancel: (() => void) | undefined;
@@ -149,7 +149,7 @@ export class SimulatedTask {
       output: (text) => control.over || isDead(control) || this.printed.add(text),
       download: builtInTool(tools, 'download'),
       linger: ABORT_GRACE,
-      // One that the test has given under that name stands in for it.
+      // A tool of the same name in the test's `tools` replaces it.
       onChildTool: (child) => tools.set(child.name, tools.get(child.name) ?? child),
     });
     const task = {
@@ -176,7 +176,7 @@ export class SimulatedTask {
 
   #deps(
     control: Control,
-    notice: (event: TaskEvent) => void,
+    notice: (event: Occurrence) => void,
   ): Omit<AttemptDeps, 'progress' | 'output'> {
     const { files, log } = this.world;
     const open = new Set<string>();
@@ -185,15 +185,13 @@ export class SimulatedTask {
     const journal: Journal = {
       remember: (memoId, value) => {
         if (isDead(control)) return never();
-        this.#memos.set(memoId, JSON.stringify({ value }));
+        this.#memos.set(memoId, toJson(value));
         this.#failures = this.#deaths = 0;
         notice({ id: memoId, write: ++this.#writes });
         return reply(undefined);
       },
-      forget: (memoIds) => {
-        for (const memoId of memoIds) this.#memos.delete(memoId);
-        return reply(undefined);
-      },
+      // Only the retry of a failed task forgets, and none is simulated.
+      forget: () => reply(undefined),
       sync: async (waits) => {
         const fresh = waits.filter(({ waitId }) => !this.#waits.has(waitId));
         if (fresh.length > 0) this.#failures = this.#deaths = 0;
@@ -222,14 +220,8 @@ export class SimulatedTask {
     const { tools, log, maxArgumentsSize } = this.world;
     const { task: parent } = this.simulation;
     const { owner, scopes, claims } = parent;
-    const admitted = await admitChild(name, given, {
-      owner,
-      scopes,
-      claims,
-      tools,
-      log,
-      maxArgumentsSize,
-    });
+    const deps = { owner, scopes, claims, tools, log, maxArgumentsSize };
+    const admitted = await admitChild(name, given, deps);
     if ('error' in admitted) return { ok: false, error: admitted.error };
 
     const task: Simulation['task'] = {
@@ -277,7 +269,7 @@ export class SimulatedTask {
     this.#wake?.();
   }
 
-  #notice(event: TaskEvent): void {
+  #notice(event: Occurrence): void {
     if (this.simulation.cancels?.take(event)) this.#end('cancelled');
     else if (!this.outcome && this.simulation.crashes?.take(event)) this.#crash();
   }
@@ -292,7 +284,7 @@ export class SimulatedTask {
     this.#end('timed_out');
   }
 
-  /** The scripts for want of which this task, or one of its descendants, is parked. */
+  /** The answers and callbacks that this task or a descendant waits for, and the test does not give. */
   #missing(): MissingScript[] {
     if (!this.#control.over) return [];
     const below = [...this.#children.keys()].flatMap((child) => child.#missing());
@@ -312,10 +304,7 @@ export class SimulatedTask {
       resumable: tool.resumable,
       capped: tool.maxRunning !== undefined,
       attempt: this.attempts.length + starting,
-      memos: [...this.#memos].map(([memoId, json]) => [
-        memoId,
-        (JSON.parse(json) as { value: unknown }).value,
-      ]),
+      memos: [...this.#memos].map(([memoId, json]) => [memoId, fromJson(json)]),
     };
   }
 }

@@ -100,7 +100,7 @@ export class SimulatedWaits {
     if (!this.#closed) this.#timers.push(this.outside.clock.after(delay, fire));
   }
 
-  /** A time that has come already parks nothing. */
+  /** A time in the past fires at once, so the task is not parked. */
   #alarm(delay: number, fire: () => void): void {
     if (delay > 0) this.#after(delay, fire);
     else fire();

@@ -282,7 +282,7 @@ describe('misuse fails the task at once, and says why', () => {
     const task = await run({ early: [1, { call: ['key', 'once', {}] }, { later: 1 }] }, { call });
     expect(task).toMatchObject({
       status: 'failed',
-      statusMessage: expect.stringMatching(/another tool, other inputs/),
+      statusMessage: expect.stringMatching(/a different tool, different inputs/),
     });
   });
 

@@ -153,7 +153,7 @@ describe('an HTTP server', () => {
     [403, {}, 'upstream_refused', 'credentials'],
     [404, {}, 'upstream_refused', 'log'],
     [429, { 'retry-after': '3600' }, 'upstream_unavailable', 'Try again in 1'],
-    [503, { 'retry-after': '3600' }, 'upstream_unavailable', 'Try again in 1'],
+    [503, { 'retry-after': '3600.0' }, 'upstream_unavailable', 'Try again in 1'],
   ])('that answers %i %j has done nothing', async (code, headers, kind, nextStep) => {
     const { result } = await (await serve(status(code, headers))).call();
     expect(result!.structuredContent!.diagnostics).toEqual({

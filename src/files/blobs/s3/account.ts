@@ -1,4 +1,4 @@
-// Where S3 is and who asks it, from the environment and the files that AWS's own tools read.
+// S3's endpoint, region and credentials, from the environment and the files that AWS's own tools read.
 import { defaultProvider } from '@aws-sdk/credential-provider-node';
 import * as config from '@smithy/core/config';
 

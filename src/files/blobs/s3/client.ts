@@ -5,6 +5,7 @@ import { ignore } from '../../../base/errors.js';
 import { HttpClient, type Reply, textOf } from '../../../base/net/http-client.js';
 import { proxyFor, type ProxySettings } from '../../../base/net/proxy.js';
 import type { Blocks, Pace } from '../../../base/net/send-blocks.js';
+import { encoded } from '../../../base/net/url-text.js';
 import { retry } from '../../../base/retry.js';
 import { configuredService, type Keys, type Service, WorkerKeys } from './account.js';
 import { isExpiredToken, isTransient, S3Error } from './protocol.js';
@@ -39,7 +40,7 @@ export interface S3Request {
   headers?: Record<string, string>;
   body?: Body;
   signal?: AbortSignal;
-  /** How often at least to try it, if it fails for now. Default once. */
+  /** The minimum number of tries when it fails with a transient error. Default 1. */
   tries?: number;
 }
 
@@ -49,11 +50,10 @@ export function bodyOf(bytes: Uint8Array, pace?: Pace): Body {
 }
 
 export function encodeKey(key: string): string {
-  const escaped = encodeURIComponent(key).replaceAll('%2F', '/');
-  return escaped.replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+  return encoded(key).replaceAll('%2F', '/');
 }
 
-/** Signs and sends requests to one bucket, and keeps what it learns of that. */
+/** Signs and sends requests to one bucket, and remembers its region and clock offset. */
 export class S3Client {
   readonly #http: HttpClient;
   readonly #workerKeys = new WorkerKeys();
@@ -61,26 +61,26 @@ export class S3Client {
   #url!: URL;
   #clockOffset = 0;
 
-  /** A request that fails for now is repeated for `patience` milliseconds. */
+  /** After a transient error, a request is retried for `retryFor` milliseconds. */
   private constructor(
     readonly bucket: string,
     private readonly connection: S3Connection,
     private readonly service: Service,
-    private readonly patience: number,
+    private readonly retryFor: number,
   ) {
     const { httpsProxy, noProxy, stallTimeout } = connection;
     this.#http = new HttpClient({ httpsProxy, noProxy, stallTimeout });
     setMaxListeners(0, this.#closed.signal);
     this.#moveTo(service.region);
-    // A proxy that cannot be used is refused now.
+    // Throws now if the proxy setting is unusable.
     proxyFor(this.#url, { httpsProxy, noProxy });
   }
 
-  static async open(bucket: string, connection: S3Connection, patience = 0): Promise<S3Client> {
+  static async open(bucket: string, connection: S3Connection, retryFor = 0): Promise<S3Client> {
     const service = await configuredService();
     service.region = connection.region ?? service.region;
     service.endpoint = connection.s3Endpoint ?? service.endpoint;
-    return new S3Client(bucket, connection, service, patience);
+    return new S3Client(bucket, connection, service, retryFor);
   }
 
   get host(): string {
@@ -107,7 +107,7 @@ export class S3Client {
       const reply = await this.#send(request);
       const document = parseXml((await textOf(reply, MAX_DOCUMENT)) ?? '');
       if (document?.name === root) return document;
-      // A long copy or completion has sent its status before it fails.
+      // S3 sends 200 before a long copy or completion is over, and reports a failure in the body.
       throw this.error(document?.get('Code') ?? 'MalformedReply', document ? 400 : 502);
     }, request);
   }
@@ -118,7 +118,7 @@ export class S3Client {
     let deadline: number | undefined;
     return retry(work, {
       when: (error, failures) => {
-        deadline ??= performance.now() + this.patience;
+        deadline ??= performance.now() + this.retryFor;
         const mayGoOn = failures < tries || performance.now() < deadline;
         return mayGoOn && !this.#closed.signal.aborted && isTransient(error);
       },
@@ -158,7 +158,7 @@ export class S3Client {
     const headers: Record<string, string> = Object.assign(
       {},
       request.headers,
-      body && (await describe(body)),
+      body && (await headersFor(body)),
     );
     if (this.connection.requesterPays) headers['x-amz-request-payer'] = 'requester';
     if (keys) Object.assign(headers, this.#signature(url, method, path, headers, keys, region));
@@ -213,7 +213,7 @@ export class S3Client {
 
   #pathOf({ key = '', query = {} }: Pick<S3Request, 'key' | 'query'>): string {
     const pairs = Object.entries(query).flatMap(([name, value]) =>
-      value === undefined ? [] : `${name}=${encodeKey(value).replaceAll('/', '%2F')}`,
+      value === undefined ? [] : `${name}=${encoded(value)}`,
     );
     return this.#url.pathname + encodeKey(key) + (pairs.length > 0 ? `?${pairs.join('&')}` : '');
   }
@@ -230,7 +230,7 @@ export class S3Client {
   }
 }
 
-async function describe(body: Body): Promise<Record<string, string>> {
+async function headersFor(body: Body): Promise<Record<string, string>> {
   if (body.md5 === undefined) {
     const md5 = createHash('md5');
     for await (const block of body.blocks()) md5.update(block);

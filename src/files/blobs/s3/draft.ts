@@ -208,7 +208,7 @@ export class S3Draft implements BlobDraft {
     return { partSize, upload, sent, etags: this.#upload?.fingerprint() ?? '', tails: this.#tails };
   }
 
-  /** Takes in the tails before it that are no larger, so that many small syncs leave only a few. */
+  /** Merges in the tails before it that are no larger, so that many small syncs leave only a few. */
   async #keepTail({ start, end }: ByteRange): Promise<void> {
     const tail = { name: `${newId()}.tail`, start, end };
     for (const before of this.#tails.toSorted((a, b) => b.start - a.start)) {

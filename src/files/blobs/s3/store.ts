@@ -23,7 +23,7 @@ export interface S3StoreOptions {
   connection: S3Connection;
 }
 
-/** A tool that is not resumable has no second attempt, so the store outwaits a busy S3 itself. */
+/** A tool that is not resumable has no second attempt, so the store itself retries while S3 is busy. */
 const RETRY_TIMEOUT = 60_000;
 const CHECKS = 10;
 
@@ -39,7 +39,7 @@ export class S3Store implements BlobStore {
     const { bucket, connection, prefix } = options;
     const trial = await S3Client.open(bucket, connection);
     try {
-      // Soon, and at once if nothing answers.
+      // A busy service gets a few more tries. One that does not answer fails the start at once.
       await retry(() => listObjects(trial, `${prefix}-`).next(), {
         when: (error, failures) => !!statusOf(error) && isTransient(error) && failures < CHECKS,
         delay: 500,
