@@ -2,7 +2,7 @@ import type { Dirent } from 'node:fs';
 import { constants, lstat, open, readdir, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import gitignore from 'ignore';
-import { ignore, messageOf } from '../../base/errors.js';
+import { codeOf, ignore, messageOf } from '../../base/errors.js';
 import { inexactNumbers } from '../../base/json.js';
 import { formatSize } from '../../base/quantity.js';
 import type { ErrorKind } from '../../task/error-kinds.js';
@@ -36,9 +36,7 @@ export async function findOutputs(
   const [paths, seen] = [[] as string[], new Map<string, Dirent>()];
   for (const folders = ['']; folders.length > 0;) {
     const inner = folders.pop()!;
-    for (const entry of await readdir(join(folder, inner), { withFileTypes: true }).catch(
-      () => [],
-    )) {
+    for (const entry of await entriesOf(join(folder, inner))) {
       const path = join(inner, entry.name);
       if (named.has(path)) seen.set(path, entry);
       if (entry.isDirectory()) folders.push(path);
@@ -60,6 +58,14 @@ export async function findOutputs(
   const missing =
     name === undefined ? undefined : badOutput('missing_output', `The output "${name}" ${what}.`);
   return { paths: paths.toSorted(), missing };
+}
+
+/** A program may leave a folder that cannot be read. Any other failure must not pass for no outputs. */
+function entriesOf(folder: string): Promise<Dirent[]> {
+  return readdir(folder, { withFileTypes: true }).catch((error: unknown) => {
+    if (/^E(ACCES|NOENT|NAMETOOLONG)$/.test(String(codeOf(error)))) return [];
+    throw error;
+  });
 }
 
 /** Stores all of them, or none. */

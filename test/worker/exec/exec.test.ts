@@ -118,6 +118,14 @@ describe.concurrent('ctx.exec', () => {
     expect(files).toEqual([]);
   });
 
+  test('fails if its folder cannot be listed, and does not just find no outputs', async () => {
+    const { outcome, error } = await run('d=$PWD; cd ..; rmdir "$d"; ln -s "$d" "$d"', {
+      outputs: ['*'],
+    });
+    expect([outcome, error]).toMatchObject(['failed', { code: 'ELOOP' }]);
+    expect((await run('mkdir d; chmod 0 d', { outputs: ['*'] })).outcome).toBe('succeeded');
+  });
+
   test('gives result.json, and all of a long output as a file', async () => {
     const { got, files, progress } = await run(
       'printf \'\\357\\273\\277{"a":1}\' >result.json; seq 5000',
