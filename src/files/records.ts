@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { digest, newId } from '../base/id.js';
+import { digest } from '../base/id.js';
 import type { Keyring, Sealed } from '../base/secret/keyring.js';
 import type { Fence } from '../redis/claim.js';
 import { listOf, type LuaList, type Namespace } from '../redis/namespace.js';
 import type { FileCatalog, FileRecord, Refused, Reservation } from './file-catalog.js';
-import { markOf } from './store-mark.js';
+import { ensureStoreMark, readStoreMark } from './store-mark.js';
 
 export interface FileLimits {
   maxFileSize: number;
@@ -112,19 +112,16 @@ export class FileRecords {
   }
 
   storeMark(): Promise<string> {
-    return (this.#mark ??= this.namespace
-      .run<string>('store-mark', { mark: markOf(newId()) })
-      .catch((error: unknown) => {
-        this.#mark = undefined;
-        throw error;
-      }));
+    return (this.#mark ??= ensureStoreMark(this.namespace).catch((error: unknown) => {
+      this.#mark = undefined;
+      throw error;
+    }));
   }
 
-  /** Redis has no mark before the first file, and may have another after it has lost its data. */
-  async refreshStoreMark(): Promise<string | undefined> {
+  /** Asks Redis again, which has another mark or none if it has lost its data. */
+  refreshStoreMark(): Promise<string | undefined> {
     this.#mark = undefined;
-    const key = this.namespace.key('upkeep');
-    return (await this.namespace.command((redis) => redis.hget(key, 'storeMark'))) ?? undefined;
+    return readStoreMark(this.namespace);
   }
 
   /** Records a draft that no task owns, for `retention` and then as long again once it is finished. */
