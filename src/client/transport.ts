@@ -2,6 +2,7 @@ import { createParser } from 'eventsource-parser';
 import { messageOf } from '../base/errors.js';
 import { isJsonObject, type JsonObject } from '../base/json.js';
 import type { RpcNotification, RpcRequest, RpcResponse } from '../base/net/json-rpc.js';
+import { retryAfterOf } from '../base/net/retry-after.js';
 import { VERSION_2026 } from '../task/wire.js';
 import { ClientError } from './errors.js';
 
@@ -70,7 +71,8 @@ export function httpTransport({ url, token, fixes, ...more }: HttpOptions): Tran
       throw new ClientError('unauthorized', `${name} needs a valid token. ${fix}`);
     }
     const fail = (kind: string, message: string): never => {
-      throw Object.assign(new ClientError(kind, message), retryAfterOf(response));
+      const retryAfter = retryAfterOf(Object.fromEntries(response.headers));
+      throw Object.assign(new ClientError(kind, message), { retryAfter });
     };
     // A front end's own 429 gives its reason, which may be a quota that waiting does not lift.
     if (status === 429 && !reason)
@@ -85,13 +87,7 @@ export function httpTransport({ url, token, fixes, ...more }: HttpOptions): Tran
   };
 }
 
-function retryAfterOf({ headers }: Response): Pick<ClientError, 'retryAfter'> {
-  const value = headers.get('retry-after') ?? '';
-  const retryAfter = /^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
-  return retryAfter > 0 ? { retryAfter } : {};
-}
-
-/** Takes a bare host too, and adds `/mcp` where there is no path. `undefined` if it will not do. */
+/** Accepts a bare host, and adds `/mcp` if there is no path. `undefined` unless it is plain http(s). */
 export function parseMcpUrl(given: string): URL | undefined {
   const text = given.includes('://') ? given.trim() : `http://${given.trim()}`;
   const url = URL.canParse(text) ? new URL(text) : undefined;

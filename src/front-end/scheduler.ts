@@ -10,11 +10,12 @@ import { GrowingRegistry } from '../tool/registry.js';
 import { RunNotMade } from './tasks/create-task.js';
 import { type ScheduleService, Unschedulable } from './tasks/schedule-service.js';
 
-/** The reconciler asks for a pass whenever one is needed, so it hardly has an interval of its own. */
+/** Only a fallback: the reconciler asks for a pass whenever a schedule is due. */
 const HOUR = 3_600_000;
-/** During a deploy, another front end may have a tool that this one lacks. It gets this long. */
-const PATIENCE = 10_000;
-const STARTING = 60_000;
+/** During a deploy, a run is left this long for another front end, which may have its tool. */
+const WAIT_FOR_PEER = 10_000;
+/** Wrapped servers have this long after the start to list their tools. */
+const WAIT_FOR_WRAPPED = 60_000;
 /** A `prepare` that takes longer than this has its run refused. */
 const PREPARE_TIMEOUT = 60_000;
 /** How long a slow `prepare` may hold up the next batch. */
@@ -43,11 +44,10 @@ export class Scheduler {
   async #pass(): Promise<boolean> {
     const { id, tools, processes, log } = this.process;
     const hasPeers = processes.running.some((peer) => peer.role === 'front end' && peer.id !== id);
-    // A wrapped server's tools come some time after the start.
-    const awaited = tools instanceof GrowingRegistry && tools.expectedPools.size > 0;
-    const starting = awaited && performance.now() < this.#startedAt + STARTING;
-    const patience = starting ? Number.MAX_SAFE_INTEGER : Number(hasPeers) * PATIENCE;
-    const { due, now, more } = await this.schedules.records.lease([...tools.keys()], patience);
+    const wraps = tools instanceof GrowingRegistry && tools.expectedPools.size > 0;
+    const starting = wraps && performance.now() < this.#startedAt + WAIT_FOR_WRAPPED;
+    const toolWait = starting ? Number.MAX_SAFE_INTEGER : Number(hasPeers) * WAIT_FOR_PEER;
+    const { due, now, more } = await this.schedules.records.lease([...tools.keys()], toolWait);
     const fire = async (one: Due): Promise<void> => {
       const { id: scheduleId, name, owner } = one.schedule;
       if (this.#firing.has(scheduleId)) return;
@@ -67,24 +67,23 @@ export class Scheduler {
   async #fire({ schedule, running }: Due, now: number): Promise<void> {
     const { records } = this.schedules;
     const firing = firingOf(schedule, now);
-    if (running) return void (await records.pass(firing, { outcome: 'skipped' }));
+    if (running) return void (await records.recordRun(firing, { outcome: 'skipped' }));
     const found = await records.read(schedule.id);
+    if (!found) return;
     try {
-      if (
-        found &&
-        !(await withTimeout(PREPARE_TIMEOUT, this.schedules.fire(schedule, found.call, firing)))
-      )
+      const creating = this.schedules.fire(schedule, found.call, firing);
+      if (!(await withTimeout(PREPARE_TIMEOUT, creating)))
         throw new Error(`The tool's prepare took over ${PREPARE_TIMEOUT / 1000} s.`);
     } catch (err) {
       if (err instanceof Unavailable) throw err;
       // If another front end has been quicker, the version has moved on, and this records nothing.
       if (err instanceof RunNotMade)
-        return void (await records.pass(firing, { outcome: 'skipped' }));
+        return void (await records.recordRun(firing, { outcome: 'skipped' }));
       const error = labelFor(err);
       const { name, owner, tool } = schedule;
       // Only an unexpected error is sure not to quote the arguments.
       const about = { schedule: name, owner, tool, error, err: error?.class && err };
-      if (await records.pass(firing, { outcome: 'refused', error }))
+      if (await records.recordRun(firing, { outcome: 'refused', error }))
         this.process.log.warn(about, 'A scheduled call was refused');
     }
   }

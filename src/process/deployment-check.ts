@@ -4,7 +4,7 @@ import type { Keyring } from '../base/secret/keyring.js';
 import { serverOf } from '../redis/connection.js';
 import type { Maintenance } from '../redis/maintenance.js';
 import type { Namespace } from '../redis/namespace.js';
-import type { Processes } from '../redis/processes.js';
+import type { Processes, ProcessInfo } from '../redis/processes.js';
 import { checkServer, fatal, type Finding, type ServerInfo } from '../redis/server-info.js';
 import type { Settings } from '../settings/settings.js';
 
@@ -53,16 +53,19 @@ async function checkWait({ info, settings, namespace }: DeploymentCheckDeps): Pr
   });
 }
 
-/** Whether the keyring opens all that is stored, and all that running processes are storing. */
+/** The keys of what is stored, and those that running processes encrypt with. */
+export function keysInUse(stored: string[], processes: readonly ProcessInfo[]): string[] {
+  return [...new Set([...stored, ...processes.map(({ keyIds }) => keyIds.split(',')[0]!)])];
+}
+
 async function checkKeys({
   maintenance,
   processes,
   keyring,
 }: Pick<DeploymentCheckDeps, 'maintenance' | 'processes' | 'keyring'>): Promise<Finding[]> {
   const [stored] = await Promise.all([maintenance.keysInUse(), processes.refresh()]);
-  const writing = processes.running.map(({ keyIds }) => keyIds.split(',')[0]!);
-  const lacking = new Set([...stored, ...writing].filter((id) => !keyring.ids.includes(id)));
-  if (lacking.size === 0) return [];
-  const problem = `This deployment uses a secret that this process lacks (key ${[...lacking].join(', ')}).`;
+  const lacking = keysInUse(stored, processes.running).filter((id) => !keyring.ids.includes(id));
+  if (lacking.length === 0) return [];
+  const problem = `This deployment uses a secret that this process lacks (key ${lacking.join(', ')}).`;
   return [fatal(problem, SAME_SECRET)];
 }

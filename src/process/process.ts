@@ -34,7 +34,7 @@ import { Faults } from './faults.js';
 import { keepOutOfGit } from './git-ignore.js';
 import { Health } from './health.js';
 import { Periodic } from './periodic.js';
-import { type Duties, Reconciler } from './reconciler.js';
+import { type FrontEndWork, Reconciler } from './reconciler.js';
 import { answerProbes } from './store-probe.js';
 
 const SECOND = 1000;
@@ -172,7 +172,7 @@ export class Process {
   }
 
   /** Registers the process, and starts the reconciler and the other periodic work. */
-  async join(pools: () => ProcessInfo['pools'], duties?: Duties): Promise<void> {
+  async join(pools: () => ProcessInfo['pools'], frontEnd?: FrontEndWork): Promise<void> {
     const { id, role, settings, log, faults } = this;
     const self = { id, role, host: hostname(), pid: process.pid, version: VERSION, format: FORMAT };
     const keyIds = this.keyring.ids.join(',');
@@ -200,7 +200,7 @@ export class Process {
       pauses: this.pauses,
       processes: this.processes,
       sweepFiles: () => files.sweep(),
-      duties,
+      frontEnd,
       pools: poolsOf(this.tools),
       runs: (pool, tool) => (pools()[pool]?.slots ? this.tools.get(tool) : undefined),
       lockDuration: settings.lockDuration,

@@ -19,7 +19,7 @@ const RESOLUTION = 100;
 const CHORE_INTERVAL = 60_000;
 
 /** What only a front end does. Each is called when some are due. */
-export interface Duties {
+export interface FrontEndWork {
   deliverWebhooks(): void;
   fireSchedules(): void;
 }
@@ -30,7 +30,7 @@ export interface ReconcilerDeps {
   pauses: Pauses;
   processes: Processes;
   sweepFiles(): Promise<void>;
-  duties?: Duties;
+  frontEnd?: FrontEndWork;
   pools: string[];
   /** The tool of this name, if this process runs it in this pool. */
   runs(pool: string, tool: string): Tool | undefined;
@@ -73,16 +73,16 @@ export class Reconciler {
   }
 
   async #pass(): Promise<boolean> {
-    const { maintenance, processes, pools, lockDuration, duties, log } = this.deps;
+    const { maintenance, processes, pools, lockDuration, frontEnd, log } = this.deps;
     const pass = await maintenance.reconcile(
       Math.ceil(lockDuration / 2),
       pools,
       this.#rateLimits(),
-      duties && projectOf(pools),
+      frontEnd && projectOf(pools),
     );
     this.#gates = pass.gates;
-    if (pass.webhooksDue) duties?.deliverWebhooks();
-    if (pass.schedulesDue) duties?.fireSchedules();
+    if (pass.webhooksDue) frontEnd?.deliverWebhooks();
+    if (pass.schedulesDue) frontEnd?.fireSchedules();
     processes.paused = Object.keys(pass.paused);
     this.runIn(Math.max(pass.nextIn, RESOLUTION));
     for (const [name, chore] of Object.entries(this.#chores)) {

@@ -29,7 +29,7 @@ type Put =
   | { refused: 'max_schedules_per_owner' | 'max_redis_bytes_per_owner' };
 
 const PAGE = 100;
-/** If a front end dies with a schedule in hand, another fires it this much later. */
+/** If a front end dies while it fires a schedule, another fires it this much later. */
 const LEASE = 2000;
 
 /** Schedules in Redis: see lua/shared/schedule.lua. `project` is as in `ScheduleRecord`. */
@@ -55,7 +55,7 @@ export class ScheduleRecords {
     const schedule = { ...fields, id: this.idOf(owner, name), project, keyId: keyring.currentId };
     const args = { schedule, max, ofOwner: this.idOf(owner, ''), quota: namespace.quotaOf(owner) };
     const reply = await namespace.run<Put>('schedule-put', args, this.#seal(schedule.id, call));
-    return 'schedule' in reply ? { schedule: whole(reply.schedule) } : reply;
+    return 'schedule' in reply ? { schedule: fromLua(reply.schedule) } : reply;
   }
 
   /** Throws `Unavailable` if its key is lacking. */
@@ -85,15 +85,15 @@ export class ScheduleRecords {
     });
   }
 
-  /** Those whose tool is not among `tools` are left to other front ends for `patience`. */
+  /** Those whose tool is not among `tools` are left to other front ends for `toolWait`. */
   async lease(
     tools: string[],
-    patience: number,
+    toolWait: number,
   ): Promise<{ due: Due[]; now: number; more: boolean }> {
     const args = {
       project: this.project,
       tools: Object.fromEntries(tools.map((name) => [name, true])),
-      patience,
+      toolWait,
       lease: LEASE,
       batch: PAGE,
     };
@@ -105,8 +105,8 @@ export class ScheduleRecords {
   }
 
   /** Records a due time that makes no task. */
-  async pass(firing: Firing, ending: Pick<Run, 'outcome' | 'error'>): Promise<boolean> {
-    return Boolean(await this.#change('pass', { ...firing, run: { ...firing.run, ...ending } }));
+  async recordRun(firing: Firing, ending: Pick<Run, 'outcome' | 'error'>): Promise<boolean> {
+    return Boolean(await this.#change('run', { ...firing, run: { ...firing.run, ...ending } }));
   }
 
   pause(id: string): Promise<ScheduleRecord | undefined> {
@@ -162,7 +162,7 @@ export class ScheduleRecords {
       { change, ...args },
       payload,
     );
-    return schedule && whole(schedule);
+    return schedule && fromLua(schedule);
   }
 }
 
@@ -170,12 +170,12 @@ export class ScheduleRecords {
 function parse(json: string | null | undefined, id: string): ScheduleRecord | undefined {
   try {
     const schedule = JSON.parse(json ?? '') as ScheduleRecord;
-    return schedule.id === id ? whole(schedule) : undefined;
+    return schedule.id === id ? fromLua(schedule) : undefined;
   } catch {
     return undefined;
   }
 }
 
-function whole(schedule: ScheduleRecord): ScheduleRecord {
+function fromLua(schedule: ScheduleRecord): ScheduleRecord {
   return { ...schedule, runs: listOf(schedule.runs) };
 }

@@ -56,7 +56,7 @@ async function play(scripts: Scripts, moves: [(typeof MOVES)[number], number][])
       if (!lease) return;
       const firing = firingOf(lease.schedule, lease.now);
       const made = !lease.running && (await create(firing));
-      if (!made && !(await schedules.pass(firing, { outcome: 'skipped' }))) return;
+      if (!made && !(await schedules.recordRun(firing, { outcome: 'skipped' }))) return;
       expect(firing.run.missedSince ?? firing.run.at).toBeGreaterThan(fired.at(-1) ?? 0);
       fired.push(firing.run.at);
     },

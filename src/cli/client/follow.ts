@@ -21,9 +21,10 @@ export async function follow(
   let task!: WireTask;
   let asking: { key: string; withdraw: AbortController } | undefined;
   let advised = false;
-  const patient = connection.with({
+  const retrying = connection.with({
     retryFor: Infinity,
-    onRetry: () => asking ?? status.show('The server is away; the task is kept. Reconnecting…'),
+    onRetry: () =>
+      asking ?? status.show('Cannot reach the server. The task is kept. Reconnecting…'),
   });
 
   async function ask(question: Question): Promise<void> {
@@ -32,7 +33,7 @@ export async function follow(
     try {
       const answer = await prompt.elicit(question, asking.withdraw.signal);
       if (answer) {
-        await patient.answer(taskId, key, answer);
+        await retrying.answer(taskId, key, answer);
         answered.add(key);
       }
     } catch (error) {
@@ -67,8 +68,8 @@ export async function follow(
       );
   }
 
-  const readNew = patient.outputReader();
-  for await (const next of patient.follow(taskId)) {
+  const readNew = retrying.outputReader();
+  for await (const next of retrying.follow(taskId)) {
     // Output waits while a person types.
     const output = asking && !outcomeOf(next) ? undefined : await readNew(next);
     if (output?.dropped) status.print(`[${output.dropped} characters of output were dropped]\n`);

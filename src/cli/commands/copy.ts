@@ -51,12 +51,10 @@ export function addCopyCommand(program: Command): void {
     .option('--include <glob>', 'copy only the paths that match; may be repeated', repeated)
     .option('--exclude <glob>', 'leave out the paths that match; may be repeated', repeated)
     .addOption(
-      new Option('--overwrite <when>', 'which files to replace; by default, own').choices([
-        'own',
-        'changed',
-        'always',
-        'never',
-      ]),
+      new Option(
+        '--overwrite <when>',
+        'which existing files to replace; the default, own, is only those that Longhaul wrote',
+      ).choices(['own', 'changed', 'always', 'never']),
     )
     .option('--delete', 'afterwards, delete the copies whose source is gone')
     .option(

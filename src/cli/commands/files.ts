@@ -9,7 +9,7 @@ import {
   connect,
   defaultToStdio,
 } from '../client/client.js';
-import { printJson, printTable } from '../client/output.js';
+import { printFields, printJson, printTable } from '../client/output.js';
 import { addSettings, type Flags } from '../settings.js';
 
 export function addFilesCommand(program: Command): void {
@@ -85,7 +85,7 @@ async function linkOf(connection: Connection, idOrLink: string): Promise<string>
   throw new CommandError('You have no such file. "longhaul files list" shows those that you have.');
 }
 
-function print(result: object, { json }: ClientFlags): void {
+function print(result: Record<string, unknown>, { json }: ClientFlags): void {
   if (json) printJson(result);
-  else printTable(Object.entries(result).map(([name, value]) => [name, String(value)]));
+  else printFields(result);
 }

@@ -102,7 +102,7 @@ function printDetail(schedule: ScheduleDetail): void {
 function noteOn({ outcome, error, manual, missedSince }: Run<string>, schedule: Schedule): string {
   const notes = [
     error?.kind ?? error?.class,
-    outcome === 'skipped' && 'the run before was still live',
+    outcome === 'skipped' && 'the previous run had not ended',
     manual && 'started by hand',
     missedSince && `times since ${timeIn(schedule, missedSince)} were missed`,
   ];

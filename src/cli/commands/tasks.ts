@@ -34,9 +34,7 @@ const CHILDREN_SHOWN = 10;
 export function addTasksCommand(program: Command): void {
   const tasks = program
     .command('tasks')
-    .description(
-      'list, show, watch, cancel, answer and retry tasks, and read their logs and failures',
-    )
+    .description('list, inspect, cancel, answer and retry tasks')
     .hook('preAction', defaultToStdio);
   const command = (usage: string, description: string): Command =>
     addClientFlags(tasks.command(usage)).description(description);
@@ -47,7 +45,7 @@ export function addTasksCommand(program: Command): void {
     .option('--tool <name>', 'only the tasks of this tool')
     .option('--since <time>', 'a duration such as 12h, or an ISO time')
     .option('--parent <id>', "list this task's children, which are otherwise left out")
-    .option('--all', 'list all tasks, not only the newest 50')
+    .option('--all', `list all tasks, not only the newest ${LIST_LENGTH}`)
     .action(list);
   command('show <id>', "show a task's status, questions, children and result").action(show);
   command('watch <id>', 'follow a task until it ends; Ctrl-C leaves it running').action(watch);

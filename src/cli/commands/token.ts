@@ -5,11 +5,11 @@ import { addSettings, type Flags, readSettings } from '../settings.js';
 
 export function addTokenCommand(program: Command): void {
   addSettings(program.command('token'))
-    .description('print the local token, which a server needs unless authentication is set up')
+    .description('print the token that clients need when no other authentication is set up')
     .action((flags: Flags) => console.log(findToken(flags)));
 }
 
-/** What a flag names comes first, then this directory's deployment, and then the one that runs. */
+/** Prefers the server that a flag names, then this directory's, and then the one on the default port. */
 function findToken(flags: Flags): string {
   const { settings } = readSettings(flags);
   const [own, running] = [tokenOfSettings(settings), sharedToken(String(settings.port))];

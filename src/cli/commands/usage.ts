@@ -10,7 +10,11 @@ import { addSettings, type Flags } from '../settings.js';
 export function addUsageCommand(program: Command): void {
   addSettings(program.command('usage'))
     .description('show how many tasks, seconds and bytes each owner has used')
-    .option('--since <time>', 'a duration such as 30d, or an ISO time; whole UTC days count', '7d')
+    .option(
+      '--since <time>',
+      'a duration such as 30d, or an ISO time; counted in whole UTC days',
+      '7d',
+    )
     .option('--by <keys>', `what to group by: any of ${USAGE_KEYS.join(', ')}`, 'owner,tool')
     .option('--json', 'print JSON')
     .action(usage);

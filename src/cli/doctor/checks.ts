@@ -1,5 +1,5 @@
 import { formatSize } from '../../base/quantity.js';
-import { SAME_SECRET } from '../../process/deployment-check.js';
+import { keysInUse, SAME_SECRET } from '../../process/deployment-check.js';
 import type { ProbeReply } from '../../process/store-probe.js';
 import type { ProcessInfo } from '../../redis/processes.js';
 import {
@@ -115,7 +115,7 @@ export function checkSecrets(
   processes: readonly ProcessInfo[],
   own: string[] | undefined,
 ): Check {
-  const inUse = [...new Set([...stored, ...processes.map(({ keyIds }) => keyIds.split(',')[0]!)])];
+  const inUse = keysInUse(stored, processes);
   const lackedBy = (ids: string[]): string => inUse.filter((id) => !ids.includes(id)).join(', ');
   const findings = processes.flatMap((info) => {
     const lacked = lackedBy(info.keyIds.split(','));

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { SetupError } from '../../base/errors.js';
+import { ignore, SetupError } from '../../base/errors.js';
 import { createLog } from '../../base/log/logger.js';
 import type { RedisAddress } from '../../base/net/redis-address.js';
 import { generatedSecret } from '../../base/secret/generated.js';
@@ -30,7 +30,7 @@ export class Deployment {
 
   constructor(private readonly settings: Settings) {
     this.address = locateRedis(settings);
-    this.namespace = new Namespace(connect(this.address, 'fail'), settings.namespace, () => {});
+    this.namespace = new Namespace(connect(this.address, 'fail'), settings.namespace, ignore);
     this.processes = new Processes(this.namespace, 0);
     this.queues = new Queues(this.namespace.connection, settings.namespace);
     this.pauses = new Pauses(this.namespace, this.processes, this.queues);

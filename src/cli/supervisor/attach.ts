@@ -14,6 +14,7 @@ import {
   type AttachReply,
   type AttachRequest,
   connectToSupervisor,
+  hasSupervisor,
   readMessage,
   sendMessage,
   takeLock,
@@ -36,11 +37,8 @@ export function attachRequest({ asVariables }: Launch): AttachRequest {
 export async function expectedRedisUrl(launch: Launch): Promise<string> {
   const { dataDir } = launch.settings;
   // A `start` may have been given another Redis than the private one.
-  const running = existsSync(startMarker(dataDir)) && (await connectToSupervisor(dataDir));
-  if (running) {
-    running.destroy();
+  if (existsSync(startMarker(dataDir)) && (await hasSupervisor(dataDir)))
     return attachToRedis(launch);
-  }
   // Taking a lock is what finds out that the sockets have to be elsewhere.
   (await takeLock(dataDir, 'probe').catch(ignore))?.close();
   return privateRedisUrl(dataDir);

@@ -10,7 +10,7 @@ import { LIVE_STAGES } from '../../task/filter.js';
 import type { TaskRecord } from '../../task/record.js';
 import { startMarker } from '../paths.js';
 import { configurationOf, poolIn, sameProject } from './configuration.js';
-import { type Adoption, connectToSupervisor } from './socket.js';
+import { type Adoption, hasSupervisor } from './socket.js';
 
 const SCAN_BATCH = 200;
 
@@ -99,9 +99,7 @@ export class Backlog {
     const maker = configurationOf(pool);
     if (!maker) return !existsSync(startMarker(this.dataDir));
     if (!sameProject(maker, this.configuration)) return false;
-    const running = await connectToSupervisor(this.dataDir, maker);
-    running?.destroy();
-    return !running;
+    return !(await hasSupervisor(this.dataDir, maker));
   }
 
   /** Workers that were killed stay listed for a few seconds, so this is asked each time. */

@@ -32,9 +32,7 @@ async function listenAlone(dataDir: string, configuration?: string): Promise<Ser
   const mutex = `${path}.turn`;
   while (!tryMutex(mutex)) await sleep(20);
   try {
-    const holder = await connectToSupervisor(dataDir, configuration);
-    holder?.destroy();
-    if (holder) return undefined;
+    if (await hasSupervisor(dataDir, configuration)) return undefined;
     rmSync(path, { force: true });
     const server = createServer();
     await once(server.listen(path), 'listening');
@@ -53,6 +51,12 @@ export async function connectToSupervisor(
     () => socket.on('error', ignore),
     () => undefined,
   );
+}
+
+export async function hasSupervisor(dataDir: string, configuration?: string): Promise<boolean> {
+  const socket = await connectToSupervisor(dataDir, configuration);
+  socket?.destroy();
+  return socket !== undefined;
 }
 
 function tryMutex(mutex: string): boolean {
@@ -79,7 +83,7 @@ export interface Identity {
 }
 
 /** What a client sends as it attaches. Without `workers`, it needs only Redis while it stays. */
-export interface Attachment extends Identity {
+interface Attachment extends Identity {
   workers?: AttachRequest;
 }
 

@@ -7,7 +7,7 @@ import { type Addresses, Child } from '../child.js';
 import type { Launch, StartReport } from '../lifetime.js';
 import { makeRoom, privateRedis } from '../redis/private-redis.js';
 import { type CliSettings, type Environment, readSettings } from '../settings.js';
-import { attachToRedis } from './attach.js';
+import { attachRequest, attachToRedis } from './attach.js';
 import { CommandSocket } from './command-socket.js';
 import { fork, whenReady } from './fork.js';
 import {
@@ -91,7 +91,7 @@ export class Supervisor {
    * fail, the old ones stay. Returns the front end's addresses.
    */
   async deploy(): Promise<Addresses> {
-    const request = { cwd: process.cwd(), env: { ...process.env, ...this.launch.asVariables } };
+    const request = attachRequest(this.launch);
     const frontEnd = await this.#newFrontEnd(request);
     const { workers } = await this.#newWorkers(request);
     let leaving = [frontEnd, ...workers];

@@ -23,16 +23,19 @@ export async function findTask(
   caller: Caller,
   { session }: CardRequest,
   call: z.output<typeof CALL>,
+  tools: string[],
 ): Promise<string | undefined> {
   // An anonymous caller's task is open to whoever has its id.
   if (!session && isAnonymous(caller.owner)) return undefined;
+  const name = withoutPrefix(call.tool, tools);
+  if (!name) return undefined;
   const { requestId, age, not } = call;
   const drawnAt = api.now() - age;
   const signed = signCall(api.keyring, { session, requestId: requestId ?? '' }, call.arguments);
   const recent = await api.tasks.createdSince(caller, drawnAt - DRAWN_WITHIN);
   const fitting = recent?.filter(
     ({ id, tool, card, endedAt = Infinity }) =>
-      tool === call.tool &&
+      tool === name &&
       card?.call === signed.call &&
       (requestId === undefined || card.request === signed.request) &&
       !not.includes(id) &&
@@ -41,8 +44,8 @@ export async function findTask(
   return fitting?.length === 1 ? fitting[0]!.id : undefined;
 }
 
-/** The tool that a host means. VS Code calls it `mcp_<server>_<tool>`, with `_` for a dot. */
-export function toolMeant(name: string, tools: string[]): string | undefined {
+/** A host may put its name for the server first, as in `mcp_<server>_<tool>`, and write a dot as `_`. */
+function withoutPrefix(name: string, tools: string[]): string | undefined {
   if (tools.includes(name)) return name;
   const fitting = tools.filter((tool) => name.endsWith(`_${tool.replaceAll('.', '_')}`));
   return fitting.toSorted((a, b) => b.length - a.length)[0];

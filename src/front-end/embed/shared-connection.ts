@@ -2,7 +2,7 @@ import { InvalidRequest } from '../../base/errors.js';
 import { isId } from '../../base/id.js';
 import type { JsonObject } from '../../base/json.js';
 import { CODES, isRequest, objectAt, RpcError } from '../../base/net/json-rpc.js';
-import type { RpcMessage, RpcRequest, RpcResponse } from '../../base/net/json-rpc.js';
+import type { RpcMessage, RpcRequest } from '../../base/net/json-rpc.js';
 import type { Session } from '../../redis/sessions.js';
 import { classify, ConnectionDispatcher, type Endpoint } from '../mcp/dispatcher.js';
 import { ConnectionExchange, type Exchange, type Interruption } from '../mcp/exchange.js';
@@ -12,10 +12,9 @@ import { showsApps } from '../mcp/handles/card-tools.js';
 import { LONGHAUL_METHODS } from '../mcp/longhaul-methods.js';
 import { checkParsed } from '../mcp/parse.js';
 import { isOwnResource, RESOURCE_LISTS, serveResources } from '../mcp/resources.js';
-import { INSTRUCTIONS } from '../mcp/tool-list.js';
 import { VERSION_2025, VERSION_WITH_BATCHES, withoutSession } from '../mcp/v2025/handshake.js';
 import { purposeOf } from '../mcp/v2025/outbound-id.js';
-import { capabilitiesOf, EXTENSIONS, SERVER_META } from '../mcp/v2026/envelope.js';
+import { capabilitiesOf, SERVER_META } from '../mcp/v2026/envelope.js';
 import type { Caller } from '../tasks/caller.js';
 import { TaskNotFound } from '../tasks/snapshot.js';
 import {
@@ -25,6 +24,7 @@ import {
   type Transport,
   TransportInterceptor,
 } from './interceptor.js';
+import { withCapabilities, withTools } from './merge.js';
 import { SessionNotifier } from './session-notifier.js';
 
 export const CLOSE_TIMEOUT = 2000;
@@ -225,8 +225,13 @@ export class SharedConnection {
     throw error;
   }
 
+  /** The application's result, or `undefined` if it has no such method. Its other errors are thrown. */
   async #forward({ request, info, exchange }: IncomingRequest): Promise<JsonObject | undefined> {
-    return resultOf(await this.#interceptor.forward(request, info, exchange.signal));
+    const response = await this.#interceptor.forward(request, info, exchange.signal);
+    if ('result' in response) return response.result as JsonObject;
+    const { code, message, data } = response.error;
+    if (code === CODES.methodNotFound) return undefined;
+    throw new RpcError(code, message, { data });
   }
 
   async #serve(incoming: IncomingRequest): Promise<JsonObject> {
@@ -267,46 +272,4 @@ export class SharedConnection {
     const agreed = this.#handshake?.params?.protocolVersion as string | undefined;
     return agreed ?? headerOf(info, 'mcp-protocol-version') ?? VERSION_WITH_BATCHES;
   }
-}
-
-/** The application's result, or `undefined` if it has no such method. Any other error is thrown as it is. */
-function resultOf(response: RpcResponse): JsonObject | undefined {
-  if ('result' in response) return response.result as JsonObject;
-  const { code, message, data } = response.error;
-  if (code === CODES.methodNotFound) return undefined;
-  throw new RpcError(code, message, { data });
-}
-
-/** The application's reply to `initialize` or `server/discover`, with what Longhaul adds to it. */
-function withCapabilities(result: JsonObject): JsonObject {
-  const own = (...path: string[]): JsonObject | undefined =>
-    objectAt(result, 'capabilities', ...path);
-  const capabilities: JsonObject = {
-    events: {},
-    resources: {},
-    ...own(),
-    tools: own('tools') ?? {},
-  };
-  if (result.protocolVersion === VERSION_2025) {
-    const requests = { ...own('tasks', 'requests'), tools: { call: {} } };
-    capabilities.tasks = { ...own('tasks'), list: {}, cancel: {}, requests };
-  } else if (result.protocolVersion === undefined) {
-    capabilities.extensions = { ...EXTENSIONS, ...own('extensions') };
-  }
-  const instructions = [result.instructions, INSTRUCTIONS].filter(Boolean).join('\n\n');
-  return { ...result, capabilities, instructions };
-}
-
-/** A page of the application's tools. Ours go on the last one. */
-function withTools(page: JsonObject, ours: JsonObject[]): JsonObject {
-  const theirs = (page.tools ?? []) as JsonObject[];
-  const clash = theirs.find(({ name }) => ours.some((tool) => tool.name === name));
-  if (clash) {
-    const name = JSON.stringify(clash.name);
-    throw new RpcError(
-      CODES.internalError,
-      `This server and Longhaul both have a tool named ${name}. Rename one, or pass { except: [${name}] } to registerOn.`,
-    );
-  }
-  return page.nextCursor ? page : { ...page, tools: [...theirs, ...ours] };
 }

@@ -6,11 +6,6 @@ import { CARD_URI, cardResource } from '../card/page.js';
 import type { FrontEndApi } from '../tasks/api.js';
 import type { Exchange } from './exchange.js';
 
-/** Resources that are the same for every caller, by URI. Each gives its contents, less the `uri`. */
-const STATIC_RESOURCES = new Map<string, () => JsonObject | Promise<JsonObject>>([
-  [CARD_URI, cardResource],
-]);
-
 /** A host may put all that is listed before its model, so a resource is reached only by its link. */
 export const RESOURCE_LISTS: ReadonlyMap<string, JsonObject> = new Map<string, JsonObject>([
   ['resources/list', { resources: [] }],
@@ -25,7 +20,7 @@ const CACHING = { 2025: {}, 2026: { ttlMs: 0, cacheScope: 'private' } };
 
 /** Whether a URI is Longhaul's, on a server that has an application's resources too. */
 export function isOwnResource(uri: unknown): boolean {
-  return typeof uri === 'string' && (uri.startsWith(FILE_URI_PREFIX) || STATIC_RESOURCES.has(uri));
+  return typeof uri === 'string' && (uri.startsWith(FILE_URI_PREFIX) || uri === CARD_URI);
 }
 
 /** Answers any of `RESOURCE_METHODS`. Only reading a file needs Redis. */
@@ -40,7 +35,7 @@ export async function serveResources(
 
   const uri = params?.uri;
   if (typeof uri !== 'string') throw new InvalidRequest('resources/read needs "uri".');
-  const contents = await (STATIC_RESOURCES.get(uri)?.() ?? api.fileContents.read(uri, exchange));
+  const contents = await (uri === CARD_URI ? cardResource() : api.fileContents.read(uri, exchange));
   // VS Code takes contents under any other URI than the one it asked for as a folder's.
   if (contents) return { contents: [{ uri, ...contents }], ...CACHING[version] };
   throw new RpcError(NOT_FOUND[version], 'Resource not found. It may have expired.', {

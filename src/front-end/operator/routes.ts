@@ -9,6 +9,7 @@ import { RpcError } from '../../base/net/json-rpc.js';
 import type { Handler } from '../../process/listener.js';
 import { checkNow, type Schema } from '../../tool/schema.js';
 import { readBody } from '../http/body.js';
+import { ScheduleNotFound } from '../tasks/schedule-service.js';
 import { TaskNotFound } from '../tasks/snapshot.js';
 import { type Authorize, OperatorError } from './access.js';
 import { type Actions, BATCH } from './actions.js';
@@ -152,8 +153,9 @@ function checked<T>(schema: Schema<unknown, T>, value: unknown): T {
 function statusOf(error: unknown): number {
   if (error instanceof OperatorError) return error.status;
   if (error instanceof RpcError) return error.detail.status ?? 400;
-  // The router throws a `URIError` for a task id that it cannot decode.
-  if (error instanceof TaskNotFound || error instanceof URIError) return 404;
+  if (error instanceof TaskNotFound || error instanceof ScheduleNotFound) return 404;
+  // The router throws this for a task id that it cannot decode.
+  if (error instanceof URIError) return 404;
   return error instanceof Unavailable ? 503 : 500;
 }
 

@@ -9,7 +9,6 @@ import {
   Unschedulable,
 } from '../tasks/schedule-service.js';
 import { RunNotMade } from '../tasks/create-task.js';
-import { OperatorError } from './access.js';
 
 export const SCHEDULE_QUERY = z.object({
   schedules: z.enum(['paused', 'failing'], 'use paused or failing').optional(),
@@ -58,9 +57,7 @@ export class OperatorSchedules {
   }
 
   async change(change: 'pause' | 'resume' | 'remove', id: string): Promise<object> {
-    await this.service[change](id, 'operator').catch((error: unknown) => {
-      throw error instanceof ScheduleNotFound ? new OperatorError(404, error.message) : error;
-    });
+    await this.service[change](id, 'operator');
     return {};
   }
 
@@ -74,8 +71,7 @@ export class OperatorSchedules {
 
   /** A refusal's message may quote the arguments, so only its reason is passed on. */
   #obstacleOf(error: unknown): string {
-    if (error instanceof Unavailable) throw error;
-    if (error instanceof ScheduleNotFound) throw new OperatorError(404, error.message);
+    if (error instanceof Unavailable || error instanceof ScheduleNotFound) throw error;
     if (error instanceof RunNotMade) return 'last_run_live';
     if (error instanceof Unschedulable) return error.kind;
     if (error instanceof Refusal) return error.reason;

@@ -217,7 +217,7 @@ function refusal(reason: NonNullable<Creation['refused']>, settings: Settings): 
   }
   if (reason === 'max_redis_bytes_per_owner') {
     const message =
-      'Your tasks, live and ended, take all of your room in Redis (--max-redis-bytes-per-owner).';
+      'Your tasks, including those that have ended, fill your quota of Redis memory (--max-redis-bytes-per-owner).';
     return new Refusal(reason, `${message} ${RETRY}, or when some have expired.`, RETRY_AFTER);
   }
   const limit =

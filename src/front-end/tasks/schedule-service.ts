@@ -69,6 +69,7 @@ export class ScheduleService {
     const { deps } = this;
     const { owner, scopes = 'all', claims, except } = caller;
     const now = deps.processes.now();
+    // Refuses an anonymous caller.
     this.idOf(caller, times.name);
     checkTimes(times, now);
     const stored: ScheduledCall = {
@@ -81,21 +82,24 @@ export class ScheduleService {
 
     const { maxSchedulesPerOwner: max, redisReplicas } = deps.settings;
     if (deps.redisIsFull())
-      throw new Refusal('redis_memory', 'Redis is near its memory limit, so no schedule is taken.');
+      throw new Refusal(
+        'redis_memory',
+        'Redis is near its memory limit, so the schedule was not saved.',
+      );
     const next = timesAfter(times, now, 1)[0]!;
     const put = await this.records.put({ ...times, owner, tool, next }, stored, max);
     if ('refused' in put) {
       const limit =
         put.refused === 'max_schedules_per_owner'
           ? `You are at the limit of ${max} schedules (--max-schedules-per-owner).`
-          : 'The schedule would take you past your room in Redis (--max-redis-bytes-per-owner).';
+          : 'The schedule would exceed your quota of Redis memory (--max-redis-bytes-per-owner).';
       throw new Refusal(put.refused, `${limit} Remove one first.`);
     }
     const schedule = this.#changed('put', 'owner', put.schedule);
     if (await deps.replicated(redisReplicas)) return schedule;
     throw new Unavailable(
       'Too few Redis replicas answered, so the schedule may be lost.',
-      'Put it again.',
+      'Add it again.',
     );
   }
 

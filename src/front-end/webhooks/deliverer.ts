@@ -23,7 +23,7 @@ const LEASE = 2 * SEND_TIMEOUT;
 /** Requests at once from this process, which owners share: see `has_room` in webhook-lease.lua. */
 const MAX_SENDING = 1024;
 const MAX_PER_ORIGIN = 64;
-/** A pass is asked for whenever one is needed, so it hardly has an interval of its own. */
+/** Only a fallback: a pass is asked for whenever a delivery is due. */
 const PASS_INTERVAL = 3_600_000;
 const CLOSE_TIMEOUT = 1000;
 
@@ -74,7 +74,7 @@ export class Deliverer {
     };
     const { leased, nextIn, failure } = await this.records.lease(options);
     if (failure)
-      this.process.log.error(failure, 'A webhook could not be read, and has been put off');
+      this.process.log.error(failure, 'A webhook could not be read, and will be tried again later');
     for (const delivery of leased) {
       const attempt: Promise<void> = this.#attempt(delivery)
         .catch((error: unknown) => this.#leaveToLease(delivery, error))

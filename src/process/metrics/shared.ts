@@ -22,12 +22,12 @@ export function reportCounters(on: Instruments, { counters }: Statistics, tools:
     }
   };
   const tool = [...tools.keys()];
-  const tidy = tool.filter((name) => tools.get(name)?.cleanup !== undefined);
+  const withCleanup = tool.filter((name) => tools.get(name)?.cleanup !== undefined);
   report('created', METRICS.tasksCreated, { tool, path: CLIENT_PATHS });
   report('retried', METRICS.tasksRetried, { tool });
   report('finished', METRICS.tasksFinished, { tool, outcome: OUTCOMES });
   report('attempts', METRICS.attempts, { tool, outcome: ATTEMPT_ENDINGS });
-  report('cleanups', METRICS.cleanups, { tool: tidy, outcome: CLEANUP_OUTCOMES });
+  report('cleanups', METRICS.cleanups, { tool: withCleanup, outcome: CLEANUP_OUTCOMES });
   report('repairs', METRICS.repairs, { kind: REPAIRS });
   report('deliveries', METRICS.webhookDeliveries, { outcome: DELIVERY_OUTCOMES });
   report('delivery-failures', METRICS.webhookFailures, { reason: DELIVERY_ERRORS });

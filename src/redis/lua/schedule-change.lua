@@ -18,7 +18,7 @@ elseif args.change == 'pause' then
 elseif args.change == 'resume' and schedule.paused then
   schedule.paused = nil
   advance_schedule(schedule, args.next)
-elseif args.change == 'pass' then
+elseif args.change == 'run' then
   schedule.failing = args.run.outcome == 'refused' or schedule.failing
   add_run(schedule, args)
 elseif args.change == 'reseal' then

@@ -8,7 +8,7 @@ for _, id in ipairs(ids) do
   local lacked = schedule and not args.tools[schedule.tool] and (schedule.lackedSince or now) or nil
   if not schedule then
     call('ZADD', timers, now + 60000, id)
-  elseif lacked and now < lacked + args.patience then
+  elseif lacked and now < lacked + args.toolWait then
     -- It stays due, but behind the others.
     call('ZADD', timers, now, id)
   else

@@ -13,7 +13,7 @@ export const host = { capabilities: {}, context: {} };
 
 const post = (message) => window.parent.postMessage({ jsonrpc: '2.0', ...message }, '*');
 
-export function request(method, params, timeout) {
+function request(method, params, timeout) {
   const id = ++lastId;
   return new Promise((resolve, reject) => {
     awaited.set(id, ({ result, error }) =>

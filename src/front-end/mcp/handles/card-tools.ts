@@ -4,7 +4,7 @@ import { objectAt } from '../../../base/net/json-rpc.js';
 import { questionWaitId } from '../../../task/question.js';
 import { structuredResult } from '../../../task/result.js';
 import type { Registry } from '../../../tool/registry.js';
-import { CALL, findTask, toolMeant } from '../../card/find-task.js';
+import { CALL, findTask } from '../../card/find-task.js';
 import { APP_TYPE, CARD_URI } from '../../card/page.js';
 import { viewOf } from '../../card/view.js';
 import type { FrontEndApi } from '../../tasks/api.js';
@@ -30,7 +30,7 @@ export function cardTools(api: FrontEndApi, tools: Registry): BuiltInTool[] {
   return [
     tool({
       name: READ,
-      description: 'For the task card: how a task stands, or which task a call has made.',
+      description: "For the task card: a task's status, or the task that a call created.",
       inputSchema: z.object({
         taskId: z.string().optional(),
         cursor: z.number().int().min(0).optional(),
@@ -40,8 +40,7 @@ export function cardTools(api: FrontEndApi, tools: Registry): BuiltInTool[] {
       forCard: true,
       async serve({ taskId, cursor, call }, caller, { card }) {
         if (call) {
-          const name = toolMeant(call.tool, [...tools.keys()]);
-          const found = name && (await findTask(api, caller, card!, { ...call, tool: name }));
+          const found = await findTask(api, caller, card!, call, [...tools.keys()]);
           return structuredResult({ taskId: found });
         }
         const task = await tasks.get(caller, taskId);

@@ -27,7 +27,9 @@ export function wireTask(task: TaskSnapshot): JsonObject {
 
 /** The extension's `DetailedTask`: with its questions, its result or its error. */
 export function detailedTask(task: TaskSnapshot, askable: Ability[]): JsonObject {
+  const { record } = task;
   const wire = wireTask(task);
+  const _meta: JsonObject = {};
   if (task.result) {
     wire.result = { ...task.result, resultType: 'complete' };
   } else if (wire.status === 'failed') {
@@ -35,23 +37,21 @@ export function detailedTask(task: TaskSnapshot, askable: Ability[]): JsonObject
     wire.error = { code, message, data: detail.data };
   } else if (wire.status === 'input_required') {
     wire.inputRequests = inputRequests(task.questions, askable);
-  } else if (task.progress) {
-    wire._meta = { [PROGRESS_META]: task.progress };
+  } else if (task.progress && !record.outcome) {
+    _meta[PROGRESS_META] = task.progress;
   }
-  const { record } = task;
   if (record.outcome && !task.result) {
-    const diagnostics = diagnosticsOf(record, record.outcome, task.seal.message(record.reason));
-    wire._meta = { [DIAGNOSTICS_META]: diagnostics };
+    const reason = task.seal.message(record.reason);
+    _meta[DIAGNOSTICS_META] = diagnosticsOf(record, record.outcome, reason);
   }
   if (record.output) {
     const inStatus = task.statusMessage === task.line || undefined;
-    const output = { cursor: record.output.position, inStatus };
-    wire._meta = { ...(wire._meta as JsonObject), [OUTPUT_META]: output };
+    _meta[OUTPUT_META] = { cursor: record.output.position, inStatus };
   }
   const { parent, children, waits, retryOf, retriedAs } = record;
   const failures = describeFailures(record);
   if (parent || children || failures || waits || retryOf || retriedAs) {
-    const workflow = {
+    _meta[WORKFLOW_META] = {
       parent,
       item: itemOf(record),
       ...describeChildren(record),
@@ -60,9 +60,9 @@ export function detailedTask(task: TaskSnapshot, askable: Ability[]): JsonObject
       retryOf,
       retriedAs,
     };
-    wire._meta = { ...(wire._meta as JsonObject), [WORKFLOW_META]: workflow };
   }
-  wire._meta = { ...(wire._meta as JsonObject), [TOOL_META]: record.tool };
+  _meta[TOOL_META] = record.tool;
+  wire._meta = _meta;
   return wire;
 }
 
