@@ -152,7 +152,7 @@ export class Connection {
   }
 
   /** Newest first. A page is asked for only when it is needed. */
-  async *list(filter: TaskFilter): AsyncGenerator<ListedTask> {
+  async *list(filter: TaskFilter & { idPrefix?: string }): AsyncGenerator<ListedTask> {
     const params = { ...filter, since: isoTime('since', filter.since) };
     let cursor: string | undefined;
     do {

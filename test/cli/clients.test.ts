@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { runCommand } from '../support/command.js';
 import { deploy, type Deployment } from '../support/deployment.js';
@@ -43,6 +44,24 @@ describe.concurrent('longhaul call', () => {
       stdout: '',
       stderr: expect.stringContaining(why),
     });
+  });
+
+  test("prints a failed command's last lines once, and leaves them in JSON", async () => {
+    const LONGHAUL_TOOLS = join(import.meta.dirname, '../worker/exec/tools.ts');
+    await using shell = await deploy({ env: { LONGHAUL_TOOLS } });
+    const url = shell.frontEnds[0]!.url;
+    const args = [
+      'call',
+      'sh',
+      'script=printf "one\\n\\033[31mtwo\\r\\n\\tthree"; exit 3',
+      '--url',
+      url,
+    ];
+    const { code, stderr } = await runCommand(args);
+    expect([code, stderr.match(/one|two|three/g)]).toEqual([1, ['one', 'two', 'three']]);
+    expect(stderr).toContain('sh exited with code 3.\nRead its output');
+    const { content } = JSON.parse((await runCommand([...args, '--json'])).stdout);
+    expect(content[0].text).toContain('Its output ends:\none');
   });
 
   test('prompts for questions, before the task and during it', async () => {
@@ -118,6 +137,27 @@ describe.concurrent('longhaul tasks', () => {
       code: 1,
       stderr: expect.stringContaining(why),
     });
+  });
+
+  test('takes the start of an id, if only one task of the caller has it', async () => {
+    const taskId = await client.create('once', { steps: [{ gate: 'never' }] });
+    const [short, long] = [taskId.slice(0, 8), taskId.slice(0, 31)];
+    const lookAlike = async (last: string, owner: string) => {
+      const id = short + last.repeat(24);
+      const record = await longhaul.redis.client.hget(longhaul.key(`task:${taskId}`), 'record');
+      const copy = JSON.stringify({ ...JSON.parse(record!), id, owner });
+      await longhaul.redis.client.hset(longhaul.key(`task:${id}`), 'record', copy);
+      await longhaul.redis.client.zadd(longhaul.key('index'), 0, `=${id}`);
+    };
+    await lookAlike('0', 'bob');
+    expect((await run(['tasks', 'show', short.toUpperCase()])).stdout).toContain(taskId);
+    expect((await run(['tasks', 'show', `${short}0000000`])).stderr).toContain('No task id begins');
+    await lookAlike('f', 'ada');
+    expect(await run(['tasks', 'cancel', short])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(`Several task ids begin with ${short}: ${taskId}, `),
+    });
+    expect((await run(['tasks', 'cancel', long])).stdout).toMatch(/^Cancelled/);
   });
 
   test('cancels a task, and says so if it cannot', async () => {

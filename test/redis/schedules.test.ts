@@ -144,5 +144,15 @@ test('corrupt schedules keep no others from being listed, leased or resealed', a
   await under('new', 'old').reseal();
   const resealed = await under('new').read(old.idOf('ada', 's4'));
   expect(resealed?.call).toEqual({ arguments: { n: 4 } });
+
+  // Replacing or removing one gives back its place, its bytes and its key.
+  const put = old.put({ ...TIMES, ...TASK, name: 's0', next: 1000 }, { arguments: {} }, 5);
+  expect(await put).toMatchObject({ schedule: { name: 's0' } });
+  for (const name of ['s0', 's1', 's2', 's3', 's4'])
+    expect(await old.remove(old.idOf('ada', name))).toMatchObject({ name, owner: 'ada' });
+  expect(await old.remove(old.idOf('ada', 's1'))).toBeUndefined();
+  const totals = ['keys', 'bytes'].map((name) => namespace.key(name));
+  expect(await redis.client.keys(namespace.key('schedule*'))).toEqual([]);
+  expect(await Promise.all(totals.map((key) => redis.client.hgetall(key)))).toEqual([{}, {}]);
   await redis.close();
 });

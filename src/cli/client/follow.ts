@@ -2,6 +2,7 @@ import { oneLine } from '../../base/log/terminal-text.js';
 import type { Connection } from '../../client/connection.js';
 import { type Question, questionsIn } from '../../client/questions.js';
 import type { Progress } from '../../task/attempt.js';
+import { diagnosticsIn, type ToolResult } from '../../task/result.js';
 import { RUNNING } from '../../task/status-message.js';
 import { outcomeOf, OUTPUT_META, PROGRESS_META, type WireTask } from '../../task/wire.js';
 import { forShell } from '../paths.js';
@@ -9,12 +10,14 @@ import type { ClientFlags } from './client.js';
 import type { Prompt } from './prompt.js';
 import { StatusLine } from './status-line.js';
 
+const REMEMBERED_OUTPUT = 4096;
+
 /** Shows a task's progress and output, and asks its questions until it ends. It outlasts server restarts. */
 export async function follow(
   connection: Connection,
   taskId: string,
   prompt: Prompt,
-  { url }: ClientFlags,
+  { url, json }: ClientFlags,
 ): Promise<WireTask> {
   const status = new StatusLine();
   const answered = new Set<string>();
@@ -68,16 +71,31 @@ export async function follow(
       );
   }
 
+  let printed = '';
   const readNew = retrying.outputReader();
   for await (const next of retrying.follow(taskId)) {
     // Output waits while a person types.
     const output = asking && !outcomeOf(next) ? undefined : await readNew(next);
     if (output?.dropped) status.print(`[${output.dropped} characters of output were dropped]\n`);
-    if (output) status.print(output.text);
+    if (output) {
+      status.print(output.text);
+      printed = (printed + output.text).slice(-REMEMBERED_OUTPUT);
+    }
     task = next;
     show();
   }
-  return task;
+  if (json || !task.result?.isError) return task;
+  return { ...task, result: withoutQuote(task.result, printed) };
+}
+
+/** A failed command's message quotes its last lines, for hosts that show no output. */
+function withoutQuote(result: ToolResult, printed: string): ToolResult {
+  const [quote, lines] = / Its output ends:\n(.+)/s.exec(diagnosticsIn(result).message) ?? [];
+  if (!quote || !printed.includes(lines!)) return result;
+  const content = result.content.map((block) =>
+    typeof block.text === 'string' ? { ...block, text: block.text.replace(quote, '') } : block,
+  );
+  return { ...result, content };
 }
 
 /** By bytes while some are known to be left, since one file of a set may be most of the work. */

@@ -23,6 +23,7 @@ import {
 } from '../client/output.js';
 import { parsePairs } from '../client/pairs.js';
 import { Prompt } from '../client/prompt.js';
+import { wholeId } from '../client/task-id.js';
 import { parseTime } from '../client/time.js';
 import { addWhyCommand } from './why.js';
 
@@ -35,6 +36,7 @@ export function addTasksCommand(program: Command): void {
   const tasks = program
     .command('tasks')
     .description('list, inspect, cancel, answer and retry tasks')
+    .addHelpText('after', '\nAn <id> may be shortened to its first 4 or more characters.')
     .hook('preAction', defaultToStdio);
   const command = (usage: string, description: string): Command =>
     addClientFlags(tasks.command(usage)).description(description);
@@ -67,6 +69,7 @@ export function addTasksCommand(program: Command): void {
 async function list(flags: ListFlags): Promise<void> {
   const filter = filterOf(flags);
   const connection = connect(flags);
+  filter.parent &&= await wholeId(connection, filter.parent);
   const { tasks, more } = await newest(connection, filter, flags.all ? Infinity : LIST_LENGTH);
   // Tells a mistyped id from a task that has no children.
   if (filter.parent && tasks.length === 0) await connection.getTask(filter.parent);
@@ -121,7 +124,7 @@ function printTasks(tasks: ListedTask[]): void {
 
 async function show(id: string, flags: ClientFlags): Promise<void> {
   const connection = connect(flags);
-  const task = await connection.getTask(id.trim());
+  const task = await connection.getTask(await wholeId(connection, id));
   if (flags.json) return printJson(withoutEnvelope(task));
   const outcome = outcomeOf(task);
   const { parent, item, children, batches, failures, waits, retryOf, retriedAs } =
@@ -178,12 +181,13 @@ async function showChildren(connection: Connection, parent: string): Promise<voi
 async function watch(id: string, flags: ClientFlags): Promise<void> {
   const connection = connect(flags);
   // Not retried, so that a wrong --url is reported at once.
-  const { taskId } = await connection.getTask(id.trim());
+  const { taskId } = await connection.getTask(await wholeId(connection, id));
   printEnding(await follow(connection, taskId, new Prompt(), flags), flags.json);
 }
 
 async function cancel(id: string, flags: ClientFlags): Promise<void> {
-  const task = await connect(flags).cancel(id.trim());
+  const connection = connect(flags);
+  const task = await connection.cancel(await wholeId(connection, id));
   if (task.status !== 'cancelled')
     throw new CommandError(`The task had already ended: ${task.statusMessage}`);
   if (flags.json) printJson(withoutEnvelope(task));
@@ -196,7 +200,7 @@ async function answer(
   flags: ClientFlags & { key?: string; decline?: boolean },
 ): Promise<void> {
   const connection = connect(flags);
-  const task = await connection.getTask(id.trim());
+  const task = await connection.getTask(await wholeId(connection, id));
   const questions = questionsIn(task);
   if (questions.length === 0)
     throw new CommandError(`The task has no question for you: ${task.statusMessage}`);
@@ -221,13 +225,16 @@ async function answer(
 }
 
 async function retry(id: string, flags: ClientFlags & { force?: boolean }): Promise<void> {
-  const taskId = await connect(flags).retry(id.trim(), flags.force);
-  if (flags.json) printJson({ taskId, retryOf: id.trim() });
+  const connection = connect(flags);
+  const retryOf = await wholeId(connection, id);
+  const taskId = await connection.retry(retryOf, flags.force);
+  if (flags.json) printJson({ taskId, retryOf });
   else console.log(taskId);
 }
 
 async function logs(id: string, flags: ClientFlags): Promise<void> {
-  const lines = await connect(flags).logs(id.trim());
+  const connection = connect(flags);
+  const lines = await connection.logs(await wholeId(connection, id));
   if (flags.json) printJson({ lines });
   else if (lines.length === 0) console.error('The task has logged nothing.');
   else printTable(lines.map(({ time, level, message }) => [time, level, message]));

@@ -8,9 +8,9 @@ import type { TaskRecord } from '../../task/record.js';
 import { type Diagnostics, diagnosticsIn } from '../../task/result.js';
 import { diagnosticsOf, itemOf } from '../../task/status-message.js';
 import { CommandError } from '../client/client.js';
+import { MATCHES_SHOWN, onlyMatch } from '../client/task-id.js';
 
 const CHILDREN_SHOWN = 20;
-const MATCHES_SHOWN = 5;
 const FAILURES = ['tool_error', 'failed', 'timed_out', 'interrupted'] as const;
 
 /** What is shown of a copy's result. The rest of any result stays sealed. */
@@ -64,10 +64,8 @@ export async function explain(
 async function find(records: TaskRecords, index: TaskIndex, id: string): Promise<TaskRecord> {
   if (!/^[\da-f]{1,32}$/.test(id))
     throw new CommandError("That is not a task's id or its start, which has only 0-9 and a-f.");
-  const ids = isId(id) ? [id] : await index.idsBeginning(id, MATCHES_SHOWN);
-  if (ids.length > 1)
-    throw new CommandError(`Several ids begin with ${id}, such as ${ids.join(', ')}. Give more.`);
-  const task = ids[0] && (await records.read(ids[0]));
+  const taskId = isId(id) ? id : onlyMatch(id, await index.idsBeginning(id, MATCHES_SHOWN));
+  const task = await records.read(taskId);
   if (task) return task;
   throw new CommandError(`No task has the id ${id}. It may have expired; or check --namespace.`);
 }

@@ -20,6 +20,11 @@ const PARAMS = z.strictObject({
     .transform((time) => Math.max(0, Date.parse(time)))
     .optional(),
   parent: z.string().optional(),
+  // Four characters keep the search short, however many tasks other owners have.
+  idPrefix: z
+    .string()
+    .regex(/^[\da-f]{4,32}$/, "give at least the first 4 characters of a task's id")
+    .optional(),
   cursor: z.string().optional(),
   _meta: z.unknown().optional(),
 });

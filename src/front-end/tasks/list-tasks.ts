@@ -19,9 +19,12 @@ export interface ListTasksDeps {
 export interface OwnerFilter extends Pick<TaskFilter, 'tool' | 'parent' | 'since'> {
   status?: Status;
   outcome?: Outcome;
+  idPrefix?: string;
 }
 
 const PAGE_SIZE = 50;
+/** Of all owners. With a prefix of four characters, that is enough for 50 million tasks. */
+const MAX_WITH_PREFIX = 1000;
 
 /** A page of an owner's records. New or expired tasks do not shift it. */
 export async function listTasks(
@@ -35,12 +38,17 @@ export async function listTasks(
   if (cursor !== undefined && before === undefined)
     throw new InvalidRequest('Invalid cursor. List again without one.');
 
-  const { status, outcome, tool, parent, since } = given;
+  const { status, outcome, tool, parent, since, idPrefix } = given;
   if (parent !== undefined && !isId(parent)) throw new TaskNotFound();
   const stages = STAGES.filter(
     (stage) => (outcome ?? stage) === stage && (!status || statusOfStage(stage) === status),
   );
   const filter: TaskFilter = { stages, tool, since, ...(parent ? { parent } : { owner }) };
+
+  if (idPrefix) {
+    const found = await records.readMany(await index.idsBeginning(idPrefix, MAX_WITH_PREFIX));
+    return { records: found.filter((record) => matches(record, { ...filter, owner })) };
+  }
 
   const options = { size: PAGE_SIZE, before };
   const filtered = Object.values(given).some((value) => value !== undefined);

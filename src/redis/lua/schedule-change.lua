@@ -1,6 +1,6 @@
 -- Changes a schedule, and returns it. Returns nothing if it is gone, or is not of `version`.
 -- include schedule
-local schedule = load_at_version(args)
+local schedule = load_at_version(args) or args.change == 'remove' and load_corrupt(args.id)
 if not schedule then return end
 local id = schedule.id
 

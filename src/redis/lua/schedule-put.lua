@@ -2,7 +2,7 @@
 -- same, its next due time, so that putting it again at any moment loses no run.
 -- include schedule
 local schedule = args.schedule
-local old = load_schedule(schedule.id)
+local old = load_schedule(schedule.id) or load_corrupt(schedule.id)
 schedule.bytes = TASK_BYTES + #args.payload
 local more = schedule.bytes - (old and old.bytes or 0)
 if not old and call('ZLEXCOUNT', key('schedules'), '[' .. args.ofOwner, '(' .. args.ofOwner .. '~') >= args.max then

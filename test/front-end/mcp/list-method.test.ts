@@ -32,6 +32,10 @@ test("filters an owner's tasks, in both versions, and shows another owner none o
     [{ status: 'failed', since }, [slow]],
     [{ parent }, [liveChild, failedChild]],
     [{ parent, outcome: 'tool_error' }, [failedChild]],
+    [{ idPrefix: echo.slice(0, 8) }, [echo]],
+    [{ idPrefix: echo, tool: 'once' }, []],
+    [{ idPrefix: failedChild!.slice(0, 8) }, [failedChild]],
+    [{ idPrefix: failedChild, parent }, [failedChild]],
   ];
   const ada2025 = await Wire2025.connect(longhaul.url, { token: 'a' });
   const bob = new Wire2026(longhaul.url, { token: 'b' });
@@ -60,6 +64,7 @@ test('pages, misses no task that ends meanwhile, and names a bad filter', async 
     [{ cursor }, /Invalid cursor/],
     [{ since: 'last night' }, /since: use an ISO time/],
     [{ outcome: 'broken' }, /outcome: .*"tool_error"/],
+    [{ idPrefix: 'abc' }, /first 4 characters/],
     [{ tools: 'once' }, /"tools"/],
   ];
   for (const [filter, message] of refusals) {

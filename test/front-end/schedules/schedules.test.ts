@@ -119,6 +119,7 @@ describe.concurrent('a schedule', () => {
     longhaul.openGate(gate);
     expect(await client.ended(taskId)).toMatchObject({ status: 'completed' });
     await runs('sound', 'succeeded');
+    expect(await ask('remove', 'corrupt')).toMatchObject({ name: 'corrupt' });
   });
 
   test('runs with its stored scopes, and not for a weaker token or another owner', async () => {

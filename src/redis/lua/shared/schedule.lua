@@ -13,6 +13,17 @@ local function load_schedule(id)
   return ok and type(schedule) == 'table' and schedule.id == id and schedule or nil
 end
 
+-- A stand-in for a corrupt one, made from its id and input: enough to remove or replace it.
+local function load_corrupt(id)
+  if not call('ZSCORE', key('schedules'), id) then return nil end
+  local project, owner, name = string.match(id, '^([^/]*)/%d+:(.*)/([^/]*)$')
+  local input = call('HGET', key('schedule', id), 'input') or ''
+  return {
+    id = id, project = project, owner = owner, name = name, tool = '', cron = '', timeZone = '', next = now, runs = {},
+    keyId = string.match(input, '^[^.]*'), bytes = TASK_BYTES + #input,
+  }
+end
+
 local function save_schedule(schedule)
   local id = schedule.id
   call('HSET', key('schedule', id), 'record', cjson.encode(schedule))
