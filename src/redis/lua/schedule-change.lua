@@ -1,6 +1,6 @@
 -- Changes a schedule, and returns it. Returns nothing if it is gone, or is not of `version`.
 -- include schedule
-local schedule = load_at_version(args)
+local schedule = load_at_version(args) or args.change == 'remove' and load_corrupt(args.id)
 if not schedule then return end
 local id = schedule.id
 
@@ -18,7 +18,7 @@ elseif args.change == 'pause' then
 elseif args.change == 'resume' and schedule.paused then
   schedule.paused = nil
   advance_schedule(schedule, args.next)
-elseif args.change == 'pass' then
+elseif args.change == 'run' then
   schedule.failing = args.run.outcome == 'refused' or schedule.failing
   add_run(schedule, args)
 elseif args.change == 'reseal' then
