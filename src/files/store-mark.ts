@@ -2,7 +2,7 @@ import { newId } from '../base/id.js';
 import type { Namespace } from '../redis/namespace.js';
 
 // Deployments that differ only in their Redis may share a store. So each keeps a random mark in
-// its Redis and ends every file id with it, and takes no other id for an orphan of its own.
+// its Redis and ends every file id with it, and sweeps only orphans that have that mark.
 
 const MARK_LENGTH = 8;
 
