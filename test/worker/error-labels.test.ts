@@ -75,13 +75,11 @@ test.each([
   expect(countsOf({ unit: 'files', total: 3, failed: { a: 2 }, ...change })).toBeUndefined(),
 );
 
-test('a copy counts all its failures by kind, and as other those whose kind its plan lacks', () => {
+test('a copy counts all its failures by kind', () => {
   const tally = emptyTally();
   for (let at = 0; at < 30; at++)
     count(tally, { path: 'a', status: 'failed', kind: at < 25 ? 'not_found' : 'forbidden' });
   count(tally, { path: 'b', status: 'copied' });
   const failed = { not_found: 25, forbidden: 5 };
   expect(failureCounts(tally)).toEqual({ unit: 'files', total: 31, failed });
-  const { moreFailures: _, ...older } = tally;
-  expect(failureCounts(older)!.failed).toEqual({ not_found: 20, other: 10 });
 });

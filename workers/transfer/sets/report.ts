@@ -63,10 +63,8 @@ export function failureCounts(tally: Tally): FailureCounts | undefined {
   const { copied, skipped, deleted = 0, failures, moreFailures } = tally;
   const failed = { ...moreFailures };
   for (const { kind } of failures) addOne(failed, kind);
-  // A plan that an older release stored has the kinds of only its first failures.
-  const other = Object.values(failed).reduce((rest, known) => rest - known, tally.failed);
   const total = copied + skipped + deleted + tally.failed;
-  return countsOf({ unit: 'files', total, failed: { other, ...failed } });
+  return countsOf({ unit: 'files', total, failed });
 }
 
 function addOne(counts: Record<string, number>, kind: string): void {
