@@ -180,7 +180,7 @@ test('a cleanup runs though its lock is renewed while its task is being loaded',
   await sleep(3500);
   link.mend();
   const { outcome, deaths } = await lane.longhaul.reaches(taskId, 'done');
-  expect([outcome, deaths]).toEqual(['interrupted', 0]);
+  expect([outcome, deaths]).toEqual(['interrupted', undefined]);
   expect(lane.longhaul.effects(taskId, 'cleanup')).toHaveLength(1);
 });
 

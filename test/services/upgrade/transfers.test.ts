@@ -1,10 +1,8 @@
 // What release 0.2 has copied or has left half-way, taken over by this build.
 /* oxlint-disable vitest/expect-expect, vitest/no-standalone-expect, vitest/valid-title -- `halfWay` makes the tests. */
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import * as s3 from '@aws-sdk/client-s3';
-import { FileStore } from '@tus/file-store';
-import { Server } from '@tus/server';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { deploy } from '../../support/deployment.js';
 import { AWS_ENV, hashesInBucket, startMinio } from '../../support/origin-servers.js';
@@ -29,6 +27,7 @@ import {
   type Tree,
   writeTree,
 } from '../../workers/transfer/sets.js';
+import { startTus } from '../../workers/transfer/tus.js';
 
 const Bucket = 'data';
 const LARGE = bytes(44 * MiB);
@@ -281,13 +280,7 @@ describe.each(['SIGKILL', 'SIGTERM'] as const)('what the release was doing at a 
   });
 
   halfWay("an upload by tus continues from the server's offset", async () => {
-    const directory = temporaryDirectory();
-    const server = new Server({
-      path: '/files',
-      datastore: new FileStore({ directory }),
-      relativeLocation: true,
-    });
-    const inner = await startOrigin(({ request, response }) => server.handle(request, response));
+    const { url, uploads } = await startTus();
     const outer = await startOrigin((hit) => {
       let seen = 0;
       if (!upgraded)
@@ -296,12 +289,8 @@ describe.each(['SIGKILL', 'SIGTERM'] as const)('what the release was doing at a 
           (chunk) => (seen += chunk.length) > MiB && hit.request.unpipe().pause(),
         );
       meanwhile.push(() => hit.request.socket.destroy());
-      return hit.relay(inner.url);
+      return hit.relay(url);
     });
-    const uploads = () =>
-      readdirSync(directory)
-        .filter((name) => !name.endsWith('.json'))
-        .map((name) => readFileSync(join(directory, name)));
     const file = await stored(running.client, sent);
     const taskId = await running.client.create('upload', {
       file,

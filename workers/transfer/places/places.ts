@@ -248,7 +248,7 @@ function s3AddressOf(url: string): S3Address {
   try {
     return parseS3Address(url);
   } catch (error) {
-    const message = `That address will not do: ${(error as RangeError).message}.`;
+    const message = `That address is not valid: ${(error as RangeError).message}.`;
     throw failure('invalid_url', message, 'Correct the address.');
   }
 }

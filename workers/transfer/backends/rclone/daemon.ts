@@ -48,7 +48,7 @@ const FLAGS = [
   '--ignore-times',
 ];
 
-/** A running rclone. `rclone serve webdav` will not do: it lists every folder of a path to find one file. */
+/** A running rclone. `rclone serve webdav` is too slow: it lists every folder of a path to find one file. */
 export class Daemon {
   ignoresCase = false;
   readonly #reads: HttpClient;
