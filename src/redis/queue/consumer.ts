@@ -35,6 +35,8 @@ export class Consumer {
   readonly #serving = new Set<Promise<void>>();
   #borrowed = 0;
   #fetching?: Promise<void>;
+  /** Whether the last fetch stopped before it had emptied the queue. */
+  #backlog = false;
 
   constructor(private readonly options: ConsumerOptions) {
     const { connection, namespace, pool, lockDuration } = options;
@@ -114,6 +116,7 @@ export class Consumer {
     try {
       while (jobs.length < Math.min(this.#freeSlots, MAX_BURST)) {
         const job = await this.#worker.getNextJob(newId(), { block: jobs.length === 0 });
+        this.#backlog = Boolean(job);
         if (!job) return;
         jobs.push(job);
       }
@@ -130,10 +133,14 @@ export class Consumer {
     }
   }
 
-  /** Runs jobs in one slot until there is none. Completing a job fetches the next. */
+  /**
+   * Runs jobs in one slot. While there is a backlog, completing a job fetches the next, so that the
+   * slots do not wait in turn for one fetch. Otherwise that would only cost Redis an empty look.
+   */
   async #serve(first: Job): Promise<void> {
+    const fetchNext = (): boolean => this.#backlog && this.#freeSlots >= 0;
     let job: Job | void = first;
-    while (job) job = await this.#worker.processJob(job, first.token!, () => this.#freeSlots === 0);
+    while (job) job = await this.#worker.processJob(job, first.token!, fetchNext);
   }
 
   async #process(job: Job, token = ''): Promise<void> {
