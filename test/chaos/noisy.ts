@@ -28,6 +28,7 @@ export async function startNoise(url: string, token: string, slots: number) {
   const listen = async () => {
     const stream = await client.start('events/stream', { name: 'task.ended' });
     streams.push(stream);
+    stream.result().catch(noting);
   };
   const subscribe = () => {
     const delivery = { url: `${receiver.url}?${webhooks++}` };

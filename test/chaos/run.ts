@@ -59,7 +59,8 @@ export async function runChaos(options: ChaosOptions) {
       LONGHAUL_TOKENS: 'quiet:quiet,noisy:noisy,timed:timed',
       // Low enough for the noisy owner to reach, and high enough for the quiet one's open calls.
       LONGHAUL_MAX_TASKS_PER_OWNER: '450',
-      LONGHAUL_MAX_STREAMS_PER_OWNER: '400',
+      // A lost front end's streams count for 15 s beside those that replace them: two faults' time.
+      LONGHAUL_MAX_STREAMS_PER_OWNER: String(3 * MAX_OPEN),
       LONGHAUL_MAX_REDIS_BYTES_PER_OWNER: `${4096 + 16 * options.tasks}KiB`,
       LONGHAUL_DOWNLOAD_ROOT: temporaryDirectory(),
       ...ALLOW_RECEIVER,
