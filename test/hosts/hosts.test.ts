@@ -90,6 +90,8 @@ describe.for(named(HOSTS))('%s over HTTP', ([, host]) => {
     closeProxy();
     await openProxy();
     const token = (await runCommand(['token'], { env: longhaul.env })).stdout.trim();
+    // A front end leaves this in its user's home, which is not the sandbox's.
+    conversation.sandbox.write('.local/state/longhaul/tokens/8420', { pid: process.pid, token });
     await conversation.start(
       entryFor(host, 'http://127.0.0.1:8420/mcp').replace(/\bTOKEN\b/, token),
     );
