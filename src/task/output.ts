@@ -56,3 +56,6 @@ export function pageOf(
   text = lastLines(text, max).toWellFormed();
   return { text, dropped: end - cursor - text.length, cursor: end };
 }
+
+/** In a failed command's message, what comes before its last lines. */
+export const OUTPUT_QUOTE = ' Its output ends:\n';

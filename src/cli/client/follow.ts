@@ -2,6 +2,7 @@ import { oneLine } from '../../base/log/terminal-text.js';
 import type { Connection } from '../../client/connection.js';
 import { type Question, questionsIn } from '../../client/questions.js';
 import type { Progress } from '../../task/attempt.js';
+import { OUTPUT_QUOTE } from '../../task/output.js';
 import { diagnosticsIn, type ToolResult } from '../../task/result.js';
 import { RUNNING } from '../../task/status-message.js';
 import { outcomeOf, OUTPUT_META, PROGRESS_META, type WireTask } from '../../task/wire.js';
@@ -90,7 +91,8 @@ export async function follow(
 
 /** A failed command's message quotes its last lines, for hosts that show no output. */
 function withoutQuote(result: ToolResult, printed: string): ToolResult {
-  const [quote, lines] = / Its output ends:\n(.+)/s.exec(diagnosticsIn(result).message) ?? [];
+  const [quote, lines] =
+    new RegExp(`${OUTPUT_QUOTE}(.+)`, 's').exec(diagnosticsIn(result).message) ?? [];
   if (!quote || !printed.includes(lines!)) return result;
   const content = result.content.map((block) =>
     typeof block.text === 'string' ? { ...block, text: block.text.replace(quote, '') } : block,

@@ -6,6 +6,7 @@ import { basename } from 'node:path';
 import { z } from 'zod';
 import { codeOf, ignore } from '../../base/errors.js';
 import { withTimeout } from '../../base/timeout.js';
+import { OUTPUT_QUOTE } from '../../task/output.js';
 import type { ToolContext } from '../../tool/context.js';
 import type { Tool } from '../../tool/define-tool.js';
 import { isToolError, ToolError, wrongCall } from '../../tool/errors.js';
@@ -208,7 +209,7 @@ function failureOf(
   const how = signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
   // Some hosts show a model only the message.
   const end = output.trimEnd().split('\n').slice(-5).join('\n').slice(-1000);
-  return new ToolError(`${program} ${how}${memory}.${end && ` Its output ends:\n${end}`}`, {
+  return new ToolError(`${program} ${how}${memory}.${end && OUTPUT_QUOTE + end}`, {
     kind: 'command_failed',
     outcome: signal ? 'unknown' : 'failed',
     nextStep: 'Read its output, and deal with the cause before calling the tool again.',
