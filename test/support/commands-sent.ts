@@ -24,7 +24,7 @@ export async function countCommands({ client }: TestRedis) {
   let sender = '';
   monitor.on('monitor', (_time, [command, first = '']: string[], source: string) => {
     if (sender === 'echo') return;
-    const ofBullMQ = /^(eval|bzpopmin)/i.test(command!);
+    const ofBullMQ = /^eval/i.test(command!) || /:(marker|prioritized|wait)$/.test(first);
     if (source !== 'lua') sender = SCRIPTS.get(first) ?? (ofBullMQ ? 'BullMQ' : command!);
     if (sender !== 'echo') counts[sender] = (counts[sender] ?? 0) + 1;
   });

@@ -1,12 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Job, Worker as BullWorker } from 'bullmq';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Job, JobJson, Worker as BullWorker } from 'bullmq';
 import { ignore } from '../../base/errors.js';
 import { newId } from '../../base/id.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { Connection } from '../connection.js';
 import { type JobData, loadBullMQ, parseJobId, queuePrefix } from './bullmq.js';
 
-const { WaitingError, Worker } = loadBullMQ();
+const { Job: BullJob, Worker } = loadBullMQ();
 
 export interface ConsumerOptions {
   /** One whose offline mode is `wait`. */
@@ -22,46 +22,53 @@ export interface ConsumerOptions {
 
 const CLOSE_TIMEOUT = 1000;
 const RETRY_DELAY = 250;
-/** Each fetch is a round trip, for which the jobs before it wait. */
-const MAX_BURST = 16;
+/** One idle worker is woken for a job. If it dies just then, the others look again this soon. */
+const MAX_WAIT_SECONDS = 2;
+/** The jobs of a burst start together, so the first waits while the others are fetched. */
+const MAX_BURST = 32;
+const MAX_ROUND_TRIPS = 4;
+/** For how long a finished job is kept to fetch another with. It is well within the shortest lock. */
+const LINGER = 100;
 
 /**
  * Takes one pool's jobs, as many at a time as it has slots. BullMQ's own loop would not notice that a
  * borrowed slot has been given back.
+ *
+ * Each of BullMQ's scripts costs Redis about a tenth of a task, even if it finds nothing. So jobs are
+ * counted before they are fetched, and the script that completes one job fetches the next.
  */
 export class Consumer {
   readonly #worker: BullWorker;
   /** One for each slot that holds a job. */
   readonly #serving = new Set<Promise<void>>();
+  /** Jobs whose work is over, and which BullMQ still has as active. */
+  readonly #finished: Job[] = [];
+  readonly #linger = setTimeout(() => void this.#completeFinished(), LINGER).unref();
   #borrowed = 0;
+  #taking = true;
   #fetching?: Promise<void>;
-  /** Whether the last fetch stopped before it had emptied the queue. */
-  #backlog = false;
+  /** How many jobs the queue is thought to have. */
+  #waiting = 1;
 
   constructor(private readonly options: ConsumerOptions) {
     const { connection, namespace, pool, lockDuration } = options;
-    this.#worker = new Worker(pool, (job, token) => this.#process(job, token), {
+    this.#worker = new Worker(pool, null, {
       connection,
       prefix: queuePrefix(namespace, pool),
       lockDuration,
       stalledInterval: Math.ceil(lockDuration / 2),
       // Deaths are counted on the task. Past this count BullMQ would fail the job unseen.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
-      // One idle worker is woken for a job. If it dies just then, the others look again this soon.
-      drainDelay: 2,
-      runRetryDelay: RETRY_DELAY,
       removeOnComplete: { count: 0 },
-      removeOnFail: { count: 0 },
       skipVersionCheck: true,
-      autorun: false,
     });
     this.#worker.on('error', (error) => options.onError(error));
-    this.#worker.startStalledCheckTimer().catch((error: Error) => options.onError(error));
+    this.#worker.startStalledCheckTimer().catch(options.onError);
     this.#fillSlots();
   }
 
   get taking(): boolean {
-    return !this.#worker.isPaused();
+    return this.#taking;
   }
 
   ready(): Promise<void> {
@@ -78,9 +85,8 @@ export class Consumer {
   }
 
   stopTaking(): void {
-    void this.#worker.pause(true);
-    // A pause leaves the wait for a job open, and the job of a hand-off would wake this worker
-    // rather than one that is staying.
+    this.#taking = false;
+    // The job of a hand-off would otherwise wake this worker, rather than one that is staying.
     this.#worker.getBackend().disconnectBlocking(false).catch(ignore);
   }
 
@@ -90,7 +96,9 @@ export class Consumer {
    */
   async close(): Promise<void> {
     const timeoutMs = this.options.connection.status === 'ready' ? CLOSE_TIMEOUT : 0;
-    const served = Promise.resolve(this.#fetching).then(() => Promise.all(this.#serving));
+    const served = Promise.resolve(this.#fetching)
+      .then(() => Promise.all(this.#serving))
+      .then(() => this.#completeFinished());
     await withTimeout(timeoutMs, served);
     await withTimeout(timeoutMs / 2, this.#worker.close(true));
   }
@@ -101,7 +109,7 @@ export class Consumer {
 
   /** One fetch runs at a time, so an idle worker has one request waiting for a job. */
   #fillSlots(): void {
-    if (!this.taking || this.#fetching || this.#freeSlots <= 0) return;
+    if (!this.#taking || this.#fetching || this.#freeSlots <= 0) return;
     this.#fetching = this.#fetch()
       .catch((error: Error) => this.#backOff(error))
       .finally(() => {
@@ -112,48 +120,85 @@ export class Consumer {
 
   /** Starts together the jobs that are there, so that their claims share a script. */
   async #fetch(): Promise<void> {
+    // Slots whose tasks end in one batch come free one after another, within a turn.
+    await (this.#waiting === 0 ? this.#waitForJobs() : nextTurn());
+    // A worker that has been woken must fetch a job, since that is what wakes the next worker.
+    const room = Math.max(1, Math.min(this.#freeSlots, MAX_BURST));
     const jobs: Job[] = [];
+    for (let trip = 0; trip < MAX_ROUND_TRIPS && this.#waiting > 0 && jobs.length < room; trip++)
+      jobs.push(...(await this.#takeSome(Math.min(this.#waiting, room - jobs.length))));
+
+    for (const job of jobs) {
+      const serving: Promise<void> = this.#serve(job)
+        .catch(this.options.onError)
+        .finally(() => {
+          this.#serving.delete(serving);
+          this.#fillSlots();
+        });
+      this.#serving.add(serving);
+    }
+  }
+
+  async #waitForJobs(): Promise<void> {
+    const backend = this.#worker.getBackend();
     try {
-      while (jobs.length < Math.min(this.#freeSlots, MAX_BURST)) {
-        const job = await this.#worker.getNextJob(newId(), { block: jobs.length === 0 });
-        this.#backlog = Boolean(job);
-        if (!job) return;
-        jobs.push(job);
-      }
-    } finally {
-      for (const job of jobs) {
-        const serving: Promise<void> = this.#serve(job)
-          .catch((error: Error) => this.#backOff(error))
-          .finally(() => {
-            this.#serving.delete(serving);
-            this.#fillSlots();
-          });
-        this.#serving.add(serving);
-      }
+      await backend.waitForJob(MAX_WAIT_SECONDS);
+    } catch (error) {
+      if (!this.#taking) return;
+      await backend.reconnectBlocking();
+      throw error;
     }
+    this.#waiting = await this.#count();
   }
 
-  /**
-   * Runs jobs in one slot. While there is a backlog, completing a job fetches the next, so that the
-   * slots do not wait in turn for one fetch. Otherwise that would only cost Redis an empty look.
-   */
-  async #serve(first: Job): Promise<void> {
-    const fetchNext = (): boolean => this.#backlog && this.#freeSlots >= 0;
-    let job: Job | void = first;
-    while (job) job = await this.#worker.processJob(job, first.token!, fetchNext);
+  /** New jobs have a priority. Those that were stalled or given back may be in the other list. */
+  async #count(): Promise<number> {
+    const { connection } = this.options;
+    const [prioritized, others] = await Promise.all([
+      connection.zcard(this.#worker.toKey('prioritized')),
+      connection.llen(this.#worker.toKey('wait')),
+    ]);
+    return prioritized + others;
   }
 
-  async #process(job: Job, token = ''): Promise<void> {
+  /** Counts again and fetches, in one round trip. A failure of one part loses no job of another. */
+  async #takeSome(wanted: number): Promise<Job[]> {
+    const failed = (error: Error): Promise<void> => this.#backOff(error);
+    const [waiting, ...taken] = await Promise.all([
+      this.#count().catch(failed),
+      ...Array.from({ length: wanted }, () => this.#take().catch(failed)),
+    ]);
+    const jobs = taken.filter((job) => job !== undefined);
+    // A paused queue has jobs, but gives none.
+    this.#waiting = jobs.length < wanted ? 0 : Math.max(0, (waiting ?? 0) - wanted);
+    return jobs;
+  }
+
+  async #take(): Promise<Job | undefined> {
+    const last = this.#finished.shift();
+    const next = await last?.moveToCompleted(undefined, last.token!).catch(this.options.onError);
+    if (!last || !Array.isArray(next)) return this.#worker.getNextJob(newId(), { block: false });
+    const [json, id] = next as [JobJson?, string?];
+    if (!json) return undefined;
+    return Object.assign(BullJob.fromJSON(this.#worker, json, id), { token: last.token });
+  }
+
+  async #serve(job: Job): Promise<void> {
     const { lockDuration, handle, onError } = this.options;
-    if (!this.taking) {
-      // A fetch that was under way has brought one more.
-      await job.moveToWait(token);
-      throw new WaitingError();
-    }
-    const renew = (): void => void job.extendLock(token, lockDuration).catch(onError);
+    // A fetch that was under way has brought more.
+    if (!this.#taking) return void (await job.moveToWait(job.token));
+    const renew = (): void => void job.extendLock(job.token!, lockDuration).catch(onError);
     const renewing = setInterval(renew, lockDuration / 4).unref();
     await handle(job.name, parseJobId(job.id!));
     clearInterval(renewing);
+    if (this.#finished.push(job) === 1) this.#linger.refresh();
+  }
+
+  async #completeFinished(): Promise<void> {
+    if (this.#worker.closing) return;
+    const complete = (job: Job): Promise<unknown> =>
+      job.moveToCompleted(undefined, job.token!, false).catch(this.options.onError);
+    await Promise.all(this.#finished.splice(0).map(complete));
   }
 
   /** A refusal, as from a Redis that is full, would otherwise be repeated at once. */
