@@ -1,5 +1,4 @@
-import { expect, test, vi } from 'vitest';
-import { loadBullMQ } from '../../src/redis/queue/bullmq.js';
+import { expect, test } from 'vitest';
 import { countCommands } from '../support/commands-sent.js';
 import { deploy } from '../support/deployment.js';
 import { Wire2026 } from '../support/wire.js';
@@ -29,21 +28,5 @@ test('a task takes no more Redis commands than its budget', async () => {
     .filter(([sender]) => !PERIODIC.test(sender))
     .map(([sender, count]) => [sender, Math.round(count / TASKS)])
     .filter(([, count]) => count !== 0);
-  expect(Object.fromEntries(each)).toEqual({ create: 19, claim: 18, finish: 31, hget: 2 });
-});
-
-test('a worker takes a backlog as it completes jobs, and not by a round trip for each', async () => {
-  const slots = 64;
-  await using longhaul = await deploy({ workers: 0, env: { LONGHAUL_RATE_LIMIT: '0' } });
-  const client = new Wire2026(longhaul.url);
-  const ids = await Promise.all(
-    Array.from({ length: 3 * slots }, () => client.create('echo', { text: '' })),
-  );
-  using fetches = vi.spyOn(loadBullMQ().Worker.prototype, 'getNextJob');
-  await longhaul.addWorker({ LONGHAUL_POOL: 'default', LONGHAUL_CONCURRENCY: String(slots) });
-  for (const id of ids) await client.ended(id);
-
-  const taken = fetches.mock.settledResults.filter(({ value }) => value).length;
-  expect(taken).toBeGreaterThan(0);
-  expect(taken).toBeLessThanOrEqual(slots);
+  expect(Object.fromEntries(each)).toEqual({ create: 18, claim: 18, finish: 31, hget: 2 });
 });

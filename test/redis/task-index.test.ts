@@ -44,9 +44,13 @@ async function commandsOf(work: () => Promise<unknown>) {
 test('the pages and counts of any filter are those that the records give', async () => {
   const scripts = await Scripts.on(redis.client);
   const start = scripts.now;
-  const ids = [];
-  for (let at = 0; at < 60; at++)
-    ids.push(await create(scripts, OWNERS[at % 3], TOOLS[(at % 7) % 3]));
+  const ids: string[] = [];
+  // Some are made in one script, and others in one millisecond.
+  for (let at = 0; at < 60; at += 3) {
+    await redis.client.hincrby('clock', 'us', 10);
+    const batch = OWNERS.map((owner, nth) => create(scripts, owner, TOOLS[((at + nth) % 7) % 3]));
+    ids.push(...(await Promise.all(batch)));
+  }
   for (const [at, taskId] of ids.toReversed().entries()) {
     if (at % 8 === 0) await scripts.wait(1);
     if (at % 5 === 0) continue;
@@ -60,7 +64,7 @@ test('the pages and counts of any filter are those that the records give', async
     (a, b) =>
       Number('outcome' in a) - Number('outcome' in b) ||
       (b.endedAt ?? b.createdAt) - (a.endedAt ?? a.createdAt) ||
-      b.sequence - a.sequence,
+      ids.indexOf(b.id) - ids.indexOf(a.id),
   );
 
   const filters = fc.record(

@@ -294,8 +294,7 @@ describe.concurrent('cleanup', () => {
 });
 
 test('arguments that fail the schema are a tool error that names the field; no task is made', async () => {
-  const sequence = () => longhaul.redis.client.get(longhaul.key('sequence'));
-  const before = await sequence();
+  const before = await longhaul.taskIds();
   const older = await Wire2025.connect(longhaul.url);
   for (const reply of [
     await client.call('echo', { text: 5 }),
@@ -305,7 +304,7 @@ test('arguments that fail the schema are a tool error that names the field; no t
     expect(reply.isError).toBe(true);
     expect(reply.content[0].text).toMatch(/^Invalid arguments: text: /);
   }
-  expect(await sequence()).toBe(before);
+  expect(await longhaul.taskIds()).toEqual(before);
 });
 
 test('every front end shows the same queue depth and outcomes', async () => {

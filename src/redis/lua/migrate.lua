@@ -105,7 +105,8 @@ local function upgrade(task)
     call('PERSIST', key('needs'))
   end
 
-  task.sequence = task.sequence or tonumber(call('ZSCORE', key('owned', task.owner), task.id)) or 0
+  local order = task.sequence or tonumber(call('ZSCORE', key('owned', task.owner), task.id)) or 0
+  task.position, task.sequence = position_at(task.createdAt, order), nil
   call('ZREM', key('owned', task.owner), task.id)
   -- Only a child that was live, or had succeeded, had no entry for `unlist`.
   if not task.parent or STATUS_OF[task.listedAs] and task.listedAs ~= 'succeeded' then

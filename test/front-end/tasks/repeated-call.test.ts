@@ -17,14 +17,13 @@ test.each([
     new Wire2026(longhaul.url, { token }).call('prepared_once', args, {
       _meta: { 'longhaul/idempotencyKey': key },
     });
-  const made = () => longhaul.redis.client.get(longhaul.key('sequence'));
   const { taskId } = await call('a', gate);
-  const before = await made();
+  const before = await longhaul.taskIds();
   for (const name of [gate, other]) longhaul.openGate(`${name}-${change}`);
 
   expect(await call('a', gate)).toMatchObject({ resultType: 'task', taskId });
   expect(await call('a', 'another key')).toMatchObject(otherwise);
   expect(await call('a', gate, { gate: other })).toMatchObject(otherwise);
   expect(await call('b', gate)).toMatchObject(otherwise);
-  expect(await made()).toBe(before);
+  expect(await longhaul.taskIds()).toEqual(before);
 });

@@ -4,8 +4,8 @@
 --   @<scope> - - <position> <id>             a task in its owner's list by time of creation
 --   =<id>                                    a task, to be found by the start of its id
 --
--- Within a scope, the tasks of one stage and tool are a range, in order of time. Those whose
--- retry has succeeded are a range of their own, with `+recovered` after the stage.
+-- Within a scope, the tasks of one stage and tool are a range, in order of ending, and then of creation.
+-- Those whose retry has succeeded are a range of their own, with `+recovered` after the stage.
 -- include base
 local INDEX = key('index')
 
@@ -19,9 +19,17 @@ local function stage_of(task)
   return task.outcome or task.questions and 'asking' or task.parent and 'working' or task.state
 end
 
--- Of one width, so that the order of the text is that of time, and then of creation.
-local function position_at(time, sequence)
-  return string.format('%013d.%04d', time, sequence % 10000)
+-- Of one width, so that the order of the text is that of time.
+local function position_at(time, order)
+  return string.format('%013d.%04d', time, order % 10000)
+end
+
+-- Orders the tasks of one millisecond. Each takes more than a microsecond to make.
+local last_order = clock[2] % 1000
+
+local function next_position()
+  last_order = last_order + 1
+  return position_at(now, last_order)
 end
 
 -- Changes are gathered, so that a whole batch costs two commands at most.
@@ -48,7 +56,7 @@ last_writes[#last_writes + 1] = write_index
 local function index_stage(task, stage, by)
   if task.parent and stage == 'succeeded' then return end
   local ended = STATUS_OF[stage]
-  local position = position_at(ended and task.endedAt or task.createdAt, task.sequence)
+  local position = ended and string.format('%d.%s', task.endedAt, task.position) or task.position
   local rest = ' ' .. stage .. (task.recovered and '+recovered ' or ' ') .. task.tool .. ' ' .. position .. ' ' .. task.id
   change_index(scope_of(task.owner, task.parent) .. rest, by)
   if not task.parent then
@@ -62,7 +70,7 @@ end
 local function index_task(task, by)
   if task.parent then return end
   change_index('=' .. task.id, by)
-  change_index('@' .. scope_of(task.owner) .. ' - - ' .. position_at(task.createdAt, task.sequence) .. ' ' .. task.id, by)
+  change_index('@' .. scope_of(task.owner) .. ' - - ' .. task.position .. ' ' .. task.id, by)
 end
 
 -- The first entries that begin with `prefix`; with `after`, the first whose rest sorts after that.

@@ -74,7 +74,7 @@ local function set_outcome(task, outcome, result, label)
   count('finished', task.tool, outcome)
   if task.state == 'running' then close_attempt(task, outcome) end
   count_usage(task)
-  task.transfers = nil
+  task.transfers, task.slotTime = nil, nil
 
   close_waits(task)
   if task.children and task.children.live > 0 then

@@ -72,7 +72,7 @@ local function create_task(task, input, key_id)
   task.createdAt, task.updatedAt = now, now
   task.generation, task.version, task.revision = 0, 1, 1
   task.attempt, task.resumable, task.cleanup = 0, task.resumable or nil, task.cleanup or nil
-  task.size, task.sequence = (task.size or 0) + #input, call('INCR', key('sequence'))
+  task.size, task.position = (task.size or 0) + #input, next_position()
   store_on_save(task, 'input', input)
   noted_pools[task.pool] = noted_pools[task.pool] or call('SADD', key('pools'), task.pool)
   use_key(task, key_id)

@@ -115,7 +115,7 @@ local function leave_tombstone(task, expiry)
   local tombstone = {
     owner = task.owner, keys = task.keys, sessions = task.sessions, resultBytes = task.resultBytes, charged = task.charged,
     parent = task.parent, tool = task.tool, outcome = task.outcome, recovered = task.recovered,
-    createdAt = task.createdAt, endedAt = task.endedAt, sequence = task.sequence,
+    position = task.position, endedAt = task.endedAt,
   }
   call('HSET', key('tombstones'), task.id, cjson.encode(tombstone))
   call('ZADD', key('task-expiries'), expiry, task.id)
