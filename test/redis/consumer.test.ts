@@ -23,7 +23,11 @@ function pool() {
   const errors: string[] = [];
   const end = () => running.splice(0).forEach((endJob) => endJob());
   return {
-    ...{ queues, key, started, errors, end },
+    queues,
+    key,
+    started,
+    errors,
+    end,
     add: (...ids: string[]) =>
       Promise.all(
         ids.map((taskId) =>
@@ -32,7 +36,11 @@ function pool() {
       ),
     consume(slots: number) {
       const consumer = new Consumer({
-        ...{ connection, namespace, pool: 'one', slots, lockDuration: 60_000 },
+        connection,
+        namespace,
+        pool: 'one',
+        slots,
+        lockDuration: 60_000,
         handle: (_tool, { taskId }) =>
           new Promise((endJob) => {
             started.push(taskId);
