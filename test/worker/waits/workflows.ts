@@ -26,9 +26,9 @@ export function childrenOf(longhaul: Deployment, taskId: string, count = 1) {
   return until(async () => {
     const { client } = longhaul.redis;
     const entries = await client.zrangebylex(longhaul.key('index'), `[${taskId} `, `(${taskId}~`);
-    // An entry ends in the time, the order of creation and the id.
+    // An entry ends in the time of creation, the order within that millisecond, and the id.
     const ids = entries
-      .map((entry) => entry.split('.').at(-1)!)
+      .map((entry) => /\d+\.\d+ \w+$/.exec(entry)![0])
       .toSorted()
       .map((end) => end.split(' ')[1]);
     return ids.length >= count && (ids as [string, ...string[]]);
