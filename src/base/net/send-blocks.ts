@@ -14,7 +14,8 @@ const REFRESH_INTERVAL = 50;
 
 /**
  * Writes the blocks and ends the request, unless that closes first. Each block has been handed to
- * the system before the next is asked for, so the source may use one buffer again and again.
+ * the system before the next is asked for, so the source may use one buffer again and again. None
+ * is asked for until there is a connection, so a source that was not read knows that nothing was sent.
  */
 export async function sendBlocks(
   blocks: Blocks,
@@ -25,6 +26,12 @@ export async function sendBlocks(
   else request.once('socket', readOnAfterReset);
   let wake = (): void => {};
   request.on('close', () => wake());
+  if (!request.reusedSocket) {
+    const connected = request.protocol === 'https:' ? 'secureConnect' : 'connect';
+    request.once('socket', (socket) => socket.once(connected, () => wake()));
+    await new Promise<void>((resolve) => (wake = resolve));
+    if (request.destroyed) return;
+  }
   for await (const block of pace ? inPace(blocks, request, pace) : blocks) {
     if (request.destroyed) return;
     await new Promise<void>((resolve) => {

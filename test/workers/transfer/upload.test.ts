@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { deploy, type Deployment } from '../../support/deployment.js';
 import { bytes, type Hit, KiB, MiB, sha256, startOrigin } from '../../support/origin.js';
+import { freePort } from '../../support/ports.js';
 import { temporaryDirectory } from '../../support/process.js';
 import { until } from '../../support/until.js';
 import { Wire2026 } from '../../support/wire.js';
@@ -113,6 +114,24 @@ describe.concurrent('PUT', () => {
     expectFailure(await client.run('upload', { file, to: url, headers }), 'unconfirmed', 'unknown');
     expect(bodies).toHaveLength(tries);
   });
+
+  test.each(['', 'a'])(
+    'of %j that gets no connection has failed, and is not in doubt',
+    async (text) => {
+      const upload = async (to: string) =>
+        client.run('upload', {
+          file: await stored(client, text),
+          to,
+          headers: { 'If-None-Match': '*' },
+        });
+      const [closed, notTls] = await Promise.all([
+        upload(`http://127.0.0.1:${await freePort()}`),
+        upload((await receiver()).url.replace('http:', 'https:')),
+      ]);
+      expectFailure(closed, 'unreachable');
+      expectFailure(notTls, 'tls_error');
+    },
+  );
 
   test('that is refused has failed, whether or not its body was read', async () => {
     expectFailure(
