@@ -124,9 +124,10 @@ describe.concurrent('PUT', () => {
           to,
           headers: { 'If-None-Match': '*' },
         });
+      const [port, { url }] = await Promise.all([freePort(), receiver()]);
       const [closed, notTls] = await Promise.all([
-        upload(`http://127.0.0.1:${await freePort()}`),
-        upload((await receiver()).url.replace('http:', 'https:')),
+        upload(`http://127.0.0.1:${port}`),
+        upload(url.replace('http:', 'https:')),
       ]);
       expectFailure(closed, 'unreachable');
       expectFailure(notTls, 'tls_error');
