@@ -61,11 +61,10 @@ function pool() {
   };
 }
 
-test('each job of a backlog runs once, within the slots, fetched by the end of another', async () => {
+test('each job of a backlog runs once, within the slots, and leaves nothing behind', async () => {
   await using queue = pool();
   const ids = Array.from({ length: 200 }, (_, at) => `task${at}`);
   await queue.add(...ids);
-  const fetches = vi.spyOn(loadBullMQ().Worker.prototype, 'getNextJob');
   queue.consume(50);
   for (let round = 1; round <= 4; round++) {
     await until(() => queue.started.length >= 50 * round);
@@ -73,9 +72,12 @@ test('each job of a backlog runs once, within the slots, fetched by the end of a
     queue.end();
   }
   expect(queue.started).toEqual(ids);
-  // On a busy machine, some jobs are completed before there is a chance to fetch with them.
-  expect(fetches.mock.calls.length).toBeLessThan(ids.length);
   await until(async () => (await queue.active()).length === 0);
+  // Longhaul removes finished jobs itself, so this fails if BullMQ comes to keep more for a job.
+  const left = (await redis.client.keys(queue.key('*'))).map((key) => key.split(':').at(-1));
+  expect(['events', 'id', 'marker', 'meta', 'pc', 'stalled', 'stalled-check']).toEqual(
+    expect.arrayContaining(left),
+  );
   expect(queue.errors).toEqual([]);
 });
 
@@ -92,15 +94,17 @@ test('an idle consumer fetches only jobs that are there', async () => {
   expect(fetches).toHaveBeenCalledTimes(3);
 });
 
-test('a job that has lost its lock does not hold up the next', async () => {
+test('a job that has gone to another worker is left alone, and does not hold up the next', async () => {
   await using queue = pool();
   await queue.add('lost', 'next');
   queue.consume(1);
   await until(() => queue.started.length === 1);
-  await redis.client.del(queue.key('lost-1:lock'));
+  await redis.client.set(queue.key('lost-1:lock'), 'another');
   queue.end();
   await until(() => queue.started.includes('next'));
   expect(queue.errors).toEqual([expect.stringContaining('Missing lock for job lost-1')]);
+  expect(await queue.active()).toContain('lost-1');
+  expect(await redis.client.get(queue.key('lost-1:lock'))).toBe('another');
 });
 
 test('a paused queue is waited for, not asked over and over', async () => {

@@ -1,12 +1,13 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import type { Job, JobJson, Worker as BullWorker } from 'bullmq';
+import type { Job, Worker as BullWorker } from 'bullmq';
 import { ignore } from '../../base/errors.js';
 import { newId } from '../../base/id.js';
 import { withTimeout } from '../../base/timeout.js';
 import type { Connection } from '../connection.js';
 import { type JobData, loadBullMQ, parseJobId, queuePrefix } from './bullmq.js';
+import { Completer } from './completer.js';
 
-const { Job: BullJob, Worker } = loadBullMQ();
+const { Worker } = loadBullMQ();
 
 export interface ConsumerOptions {
   /** One whose offline mode is `wait`. */
@@ -27,23 +28,19 @@ const MAX_WAIT_SECONDS = 2;
 /** The jobs of a burst start together, so the first waits while the others are fetched. */
 const MAX_BURST = 32;
 const MAX_ROUND_TRIPS = 4;
-/** For how long a finished job is kept to fetch another with. It is well within the shortest lock. */
-const LINGER = 100;
 
 /**
  * Takes one pool's jobs, as many at a time as it has slots. BullMQ's own loop would not notice that a
  * borrowed slot has been given back.
  *
  * Each of BullMQ's scripts costs Redis about a tenth of a task, even if it finds nothing. So jobs are
- * counted before they are fetched, and the script that completes one job fetches the next.
+ * counted before they are fetched.
  */
 export class Consumer {
   readonly #worker: BullWorker;
+  readonly #completer: Completer;
   /** One for each slot that holds a job. */
   readonly #serving = new Set<Promise<void>>();
-  /** Jobs whose work is over, and which BullMQ still has as active. */
-  readonly #finished: Job[] = [];
-  readonly #linger = setTimeout(() => void this.#completeFinished(), LINGER).unref();
   #borrowed = 0;
   #taking = true;
   #fetching?: Promise<void>;
@@ -59,9 +56,9 @@ export class Consumer {
       stalledInterval: Math.ceil(lockDuration / 2),
       // Deaths are counted on the task. Past this count BullMQ would fail the job unseen.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
-      removeOnComplete: { count: 0 },
       skipVersionCheck: true,
     });
+    this.#completer = new Completer(connection, this.#worker);
     this.#worker.on('error', (error) => options.onError(error));
     this.#worker.startStalledCheckTimer().catch(options.onError);
     this.#fillSlots();
@@ -96,9 +93,7 @@ export class Consumer {
    */
   async close(): Promise<void> {
     const timeoutMs = this.options.connection.status === 'ready' ? CLOSE_TIMEOUT : 0;
-    const served = Promise.resolve(this.#fetching)
-      .then(() => Promise.all(this.#serving))
-      .then(() => this.#completeFinished());
+    const served = Promise.resolve(this.#fetching).then(() => Promise.all(this.#serving));
     await withTimeout(timeoutMs, served);
     await withTimeout(timeoutMs / 2, this.#worker.close(true));
   }
@@ -166,21 +161,14 @@ export class Consumer {
     const failed = (error: Error): Promise<void> => this.#backOff(error);
     const [waiting, ...taken] = await Promise.all([
       this.#count().catch(failed),
-      ...Array.from({ length: wanted }, () => this.#take().catch(failed)),
+      ...Array.from({ length: wanted }, () =>
+        this.#worker.getNextJob(newId(), { block: false }).catch(failed),
+      ),
     ]);
     const jobs = taken.filter((job) => job !== undefined);
     // A paused queue has jobs, but gives none.
     this.#waiting = jobs.length < wanted ? 0 : Math.max(0, (waiting ?? 0) - wanted);
     return jobs;
-  }
-
-  async #take(): Promise<Job | undefined> {
-    const last = this.#finished.shift();
-    const next = await last?.moveToCompleted(undefined, last.token!).catch(this.options.onError);
-    if (!last || !Array.isArray(next)) return this.#worker.getNextJob(newId(), { block: false });
-    const [json, id] = next as [JobJson?, string?];
-    if (!json) return undefined;
-    return Object.assign(BullJob.fromJSON(this.#worker, json, id), { token: last.token });
   }
 
   async #serve(job: Job): Promise<void> {
@@ -191,14 +179,7 @@ export class Consumer {
     const renewing = setInterval(renew, lockDuration / 4).unref();
     await handle(job.name, parseJobId(job.id!));
     clearInterval(renewing);
-    if (this.#finished.push(job) === 1) this.#linger.refresh();
-  }
-
-  async #completeFinished(): Promise<void> {
-    if (this.#worker.closing) return;
-    const complete = (job: Job): Promise<unknown> =>
-      job.moveToCompleted(undefined, job.token!, false).catch(this.options.onError);
-    await Promise.all(this.#finished.splice(0).map(complete));
+    await this.#completer.complete(job);
   }
 
   /** A refusal, as from a Redis that is full, would otherwise be repeated at once. */
