@@ -44,6 +44,8 @@ export class Consumer {
   #borrowed = 0;
   #taking = true;
   #fetching?: Promise<void>;
+  /** The latest, which is answered last. It holds no slot. */
+  #completing?: Promise<void>;
   /** How many jobs the queue is thought to have. */
   #waiting = 1;
 
@@ -93,7 +95,9 @@ export class Consumer {
    */
   async close(): Promise<void> {
     const timeoutMs = this.options.connection.status === 'ready' ? CLOSE_TIMEOUT : 0;
-    const served = Promise.resolve(this.#fetching).then(() => Promise.all(this.#serving));
+    const served = Promise.resolve(this.#fetching)
+      .then(() => Promise.all(this.#serving))
+      .then(() => this.#completing);
     await withTimeout(timeoutMs, served);
     await withTimeout(timeoutMs / 2, this.#worker.close(true));
   }
@@ -179,7 +183,7 @@ export class Consumer {
     const renewing = setInterval(renew, lockDuration / 4).unref();
     await handle(job.name, parseJobId(job.id!));
     clearInterval(renewing);
-    await this.#completer.complete(job);
+    this.#completing = this.#completer.complete(job).catch(onError);
   }
 
   /** A refusal, as from a Redis that is full, would otherwise be repeated at once. */
